@@ -1,0 +1,1 @@
+"""Makers of audio and manifests, one module for each corpus or synthesiser."""

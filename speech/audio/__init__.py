@@ -1,0 +1,1 @@
+"""Reading, resampling, spectrograms and speech detection."""

@@ -1,0 +1,99 @@
+"""Speech detection: the probability that each 32 ms of a stream holds speech.
+
+The weights are Silero VAD's, read from the `silero-vad` package. The package is never imported,
+because importing it sets torch to one thread for the whole process, and it scores one frame a
+call where the network below scores seconds.
+"""
+
+import functools
+import importlib.util
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from speech.audio.resampling import Resampler, Samples
+from speech.errors import SpeechError
+
+_RATE = 16_000
+_FRAME = 512
+_CONTEXT = 64
+FRAME_S = _FRAME / _RATE
+
+# The network misses faint speech, so quiet input is raised until its recent peak is this high.
+_TARGET_PEAK = 0.5
+_MAX_GAIN = 300.0
+_PEAK_DECAY = 0.5 ** (FRAME_S / 2)  # halves in 2 s: quick enough for a faint second speaker
+
+_Memory = tuple[Tensor, Tensor]
+
+
+class _Network(nn.Module):
+    def __init__(self, weights: dict[str, Tensor]) -> None:
+        super().__init__()
+        self.weights = weights
+        with torch.random.fork_rng(devices=[]):
+            self.lstm = nn.LSTM(128, 128)
+        self.lstm.load_state_dict(
+            {name: weights[f"lstm_cell.{name[:-3]}"] for name in self.lstm.state_dict()}
+        )
+
+    def forward(self, frames: Tensor, memory: _Memory | None) -> tuple[Tensor, _Memory]:
+        """(T, context + frame) to probabilities, (T,)."""
+        padded = nn.functional.pad(frames, (0, _CONTEXT), mode="reflect")
+        windows = padded.unfold(1, 256, 128) * torch.hann_window(256)
+        hidden = torch.fft.rfft(windows).abs()
+        for index, stride in enumerate((1, 2, 2, 1), 1):
+            # These convolutions span four steps at most, and are much faster as products.
+            hidden = nn.functional.pad(hidden, (0, 0, 1, 1)).unfold(1, 3, stride).flatten(2)
+            hidden = self._project(hidden, f"conv{index}").relu()
+        hidden, memory = self.lstm(hidden, memory)
+        assert memory is not None
+        return self._project(hidden.relu(), "final_conv").sigmoid().flatten(), memory
+
+    def _project(self, hidden: Tensor, name: str) -> Tensor:
+        weight, bias = self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
+        return nn.functional.linear(hidden, weight.flatten(1), bias)
+
+
+@functools.cache
+def _network() -> _Network:
+    spec = importlib.util.find_spec("silero_vad")
+    if spec is None or spec.origin is None:
+        raise SpeechError("speech detection needs the silero-vad package: pip install silero-vad")
+    return _Network(load_file(Path(spec.origin).parent / "data" / "silero_vad_16k.safetensors"))
+
+
+class SpeechDetector:
+    """Scores one stream, fed in blocks of any size."""
+
+    def __init__(self, sample_rate: int) -> None:
+        self._resampler = Resampler(sample_rate, _RATE, 1)
+        self._held = np.zeros(_CONTEXT, np.float32)
+        self._memory: _Memory | None = None
+        self._peak = 0.0
+
+    @torch.inference_mode()
+    def feed(self, samples: Samples, *, last: bool = False) -> Samples:
+        """Probabilities for the frames that `samples`, (T,), completes; all the rest if `last`."""
+        held = np.concatenate([self._held, self._resampler.feed(samples[:, None], last=last)[:, 0]])
+        if last:
+            held = np.pad(held, (0, -(len(held) - _CONTEXT) % _FRAME))
+        count = (len(held) - _CONTEXT) // _FRAME
+        self._held = held[count * _FRAME :]
+        if not count:
+            return np.zeros(0, np.float32)
+        frames = torch.from_numpy(held).unfold(0, _CONTEXT + _FRAME, _FRAME)
+        frames = frames - frames.mean(1, keepdim=True)
+        probabilities, self._memory = _network()(frames * self._gains(frames), self._memory)
+        result: Samples = probabilities.numpy()
+        return result
+
+    def _gains(self, frames: Tensor) -> Tensor:
+        gains = []
+        for peak in frames.abs().amax(1).tolist():
+            self._peak = max(peak, self._peak * _PEAK_DECAY, _TARGET_PEAK / _MAX_GAIN)
+            gains.append(_TARGET_PEAK / self._peak)
+        return torch.tensor(gains)[:, None]

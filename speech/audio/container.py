@@ -1,0 +1,85 @@
+"""Opening a file or a pipe with FFmpeg, by its content alone, and judging whether it is whole."""
+
+import io
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import av
+from av.container import InputContainer
+
+STANDARD_INPUT = "-"
+
+# A playlist is a text file that makes FFmpeg open others. No protocol has this name.
+_OPEN_OPTIONS = {"protocol_whitelist": "none"}
+# Formats whose header states a duration. For the rest FFmpeg estimates one from the bit rate.
+_STATE_DURATION = {"flac", "mov", "matroska", "aiff", "caf", "wv", "asf"}
+_DURATION_TOLERANCE_S = 0.5
+_LARGEST_OGG_PAGE = 65_307
+
+
+class UnreadableError(Exception):
+    """The cause, to which the reader adds the recording's name."""
+
+
+@contextmanager
+def open_container(path: str | Path) -> Iterator[InputContainer]:
+    """Open `path`, or standard input for the string "-"."""
+    with ExitStack() as stack:
+        source = sys.stdin.fileno() if path == STANDARD_INPUT else path
+        raw = stack.enter_context(io.FileIO(source, closefd=path != STANDARD_INPUT))
+        raw.name = ""  # FFmpeg would let the extension outvote the content.
+        file = io.BufferedReader(raw)
+        head = file.peek(12)
+        if not head:
+            raise UnreadableError("it is empty")
+        if not file.seekable() and head[4:8] == b"ftyp":
+            # An MP4's index usually comes last, so it cannot be read as it arrives.
+            spool = stack.enter_context(tempfile.TemporaryFile())
+            shutil.copyfileobj(file, spool)
+            spool.seek(0)
+            file = io.BufferedReader(io.FileIO(spool.fileno(), closefd=False))
+        try:
+            container = av.open(file, "r", options=_OPEN_OPTIONS, metadata_errors="replace")
+        except (av.FFmpegError, OSError) as error:
+            if head[4:8] == b"ftyp":
+                cause = "this MP4 file has no usable index; it may have been cut off"
+            else:
+                cause = "it is not in an audio or video format that can be read"
+            raise UnreadableError(cause) from error
+        with container:
+            yield container
+
+
+def has_audio(path: Path) -> bool | None:
+    """Whether the file has an audio track, or None if it does not open."""
+    try:
+        with open_container(path) as container:
+            return any(stream.codec_context and stream.rate for stream in container.streams.audio)
+    except (UnreadableError, OSError):
+        return None
+
+
+def is_cut_off(path: str | Path, container: InputContainer, reached_s: float) -> bool:
+    """Whether the file promises more than the `reached_s` seconds that its packets cover."""
+    kind = container.format.name.split(",")[0]
+    # An MP3 has a start time only if it has the header that also counts its frames.
+    if kind in _STATE_DURATION or (kind == "mp3" and container.start_time):
+        return (container.duration or 0) / av.time_base > reached_s + _DURATION_TOLERANCE_S
+    if kind not in ("wav", "ogg") or path == STANDARD_INPUT or not Path(path).is_file():
+        return False
+    with Path(path).open("rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        if kind == "wav":
+            header = file.read(8)
+            declared = int.from_bytes(header[4:], "little")
+            # Programs that write to a pipe put a size of 2 or 4 GB there. Some count 8 too many.
+            return header[:4] == b"RIFF" and size < declared < 0x7FFF_0000
+        file.seek(max(0, size - _LARGEST_OGG_PAGE))
+        page = file.read().rpartition(b"OggS")[2]
+        # After its mark, a page has 23 bytes of header, the last being the size of a length table.
+        return len(page) < 23 or len(page) < 23 + page[22] + sum(page[23 : 23 + page[22]])

@@ -1,0 +1,38 @@
+"""Mixing channels down to one without cancelling any."""
+
+import numpy as np
+
+from speech.audio.resampling import Samples
+
+# Polarity changes only on a correlation this strong, so that unrelated channels do not flutter.
+_DECISIVE_CORRELATION = 0.3
+_FADE_SAMPLES = 160
+
+
+class Downmixer:
+    """Averages the channels of a stream, first inverting those that oppose the loudest."""
+
+    def __init__(self) -> None:
+        self._signs = np.ones(0, np.float32)
+
+    def feed(self, block: Samples) -> Samples:
+        """(T, channels) to (T,)."""
+        channels = block.shape[1]
+        if channels == 1 or not len(block):
+            return block[:, 0]
+        centred = block - block.mean(0)
+        energy = np.einsum("tc,tc->c", centred, centred, dtype=np.float64)
+        loudest = energy.argmax()
+        shared = np.einsum("tc,t->c", centred, centred[:, loudest], dtype=np.float64)
+        decisive = np.abs(shared) > _DECISIVE_CORRELATION * np.sqrt(energy * energy[loudest])
+
+        known = len(self._signs) == channels
+        before = self._signs if known else np.ones(channels, np.float32)
+        signs = np.where(decisive, np.sign(shared) * before[loudest], before).astype(np.float32)
+        mixed = np.einsum("tc,c->t", block, signs / channels)
+        if known and (signs != before).any():
+            head = block[:_FADE_SAMPLES]
+            fade = np.linspace(1, 0, len(head), dtype=np.float32)
+            mixed[: len(head)] += fade * np.einsum("tc,c->t", head, (before - signs) / channels)
+        self._signs = signs
+        return mixed

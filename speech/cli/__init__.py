@@ -1,0 +1,1 @@
+"""The `speech` command: arguments and printing. Nothing here imports torch until it must."""

@@ -1,0 +1,72 @@
+"""Choosing the subcommand, and turning failures into one line and an exit status."""
+
+import argparse
+import contextlib
+import importlib
+import io
+import logging
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from speech import __version__
+from speech.cli.arguments import CommandParser
+from speech.cli.console import report
+from speech.errors import SpeechError
+
+# Each is a module with `add_arguments(parser)` and `run(args) -> int`.
+_COMMANDS = {
+    "transcribe": ("speech.cli.transcribe", "turn audio and video files into text or subtitles"),
+}
+
+
+def main(argv: Sequence[str]) -> int:
+    """Run one command line and return its exit status."""
+    listing = "\n".join(f"  {name:12}{summary}" for name, (_, summary) in _COMMANDS.items())
+    parser = argparse.ArgumentParser(
+        prog="speech",
+        usage="speech COMMAND [--help] ...",
+        description=f"Speech recognition on your own machine.\n\ncommands:\n{listing}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("command", metavar="COMMAND", choices=_COMMANDS, help=argparse.SUPPRESS)
+    parser.add_argument("--version", action="version", version=f"speech {__version__}")
+    name = parser.parse_args(argv[:1] or ["--help"]).command
+
+    module_name, summary = _COMMANDS[name]
+    try:
+        command = importlib.import_module(module_name)
+        options = CommandParser(prog=f"speech {name}", description=summary)
+        command.add_arguments(options)
+        status: int = command.run(options.parse(argv[1:]))
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        report("interrupted")
+        return 128 + signal.SIGINT
+    except BrokenPipeError:  # the reader, such as `head`, has all it wants
+        return 141
+    except SpeechError as error:
+        report(str(error))
+        return 1
+    except OSError as error:
+        report(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        return 1
+    return status
+
+
+def run() -> NoReturn:
+    """The entry point of the program."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    logging.basicConfig(format="speech: %(message)s")
+    # Unwinding, as for Ctrl-C, removes a half-written file.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    status = main(sys.argv[1:])
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(OSError):
+            stream.flush()
+    # Every file is closed by now, and taking torch apart would cost most of a second.
+    os._exit(status)

@@ -1,0 +1,29 @@
+"""Settings for the whole process, which a program may choose and a library must not."""
+
+import ctypes
+import gc
+import os
+import platform
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # from glibc's malloc.h
+
+
+def start_torch(threads: int) -> None:
+    """Import torch, with memory set up for large tensors that come and go."""
+    if platform.system() == "Linux":
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+        libc = ctypes.CDLL(None)
+        if hasattr(libc, "gnu_get_libc_version"):
+            # By default every large tensor is mapped afresh, and pays a fault for each page.
+            libc.mallopt(_M_MMAP_THRESHOLD, 16 << 20)
+            libc.mallopt(_M_TRIM_THRESHOLD, 64 << 20)
+            libc.mallopt(_M_ARENA_MAX, 1)
+    # The import makes hundreds of thousands of lasting objects, which the collector would scan
+    # again and again.
+    gc.disable()
+    import torch
+
+    gc.freeze()
+    gc.enable()
+    if threads:
+        torch.set_num_threads(threads)

@@ -1,0 +1,38 @@
+"""Choosing where a model runs, and in what precision."""
+
+import re
+
+import torch
+
+from speech.errors import SpeechError
+from speech.nn.linear import int8_works
+
+
+def choose_device(name: str) -> torch.device:
+    """The device called `name`; for "auto", CUDA when there is one."""
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    if not re.fullmatch(r"cpu|cuda(:(0|[1-9]\d?))?", name):
+        raise SpeechError(f"the device must be auto, cpu, cuda or cuda:N, not {name!r}")
+    device = torch.device(name)
+    if device.type == "cuda" and (device.index or 0) >= (count := torch.cuda.device_count()):
+        cause = f"{count} GPUs are visible" if torch.version.cuda else "torch was built without it"
+        raise SpeechError(f"the CUDA device {name!r} is not available: {cause}")
+    return device
+
+
+def choose_precision(name: str, device: torch.device) -> torch.dtype:
+    """The type called `name`; for "auto", the fastest that the device has."""
+    if device.type == "cuda":
+        usable = {"float16": torch.float16, "float32": torch.float32}
+    else:
+        usable = {"int8": torch.int8} if int8_works() else {}
+        usable["float32"] = torch.float32
+    if name == "auto":
+        return next(iter(usable.values()))
+    if name not in usable:
+        raise SpeechError(
+            f"on this {device.type} the precision must be auto or {' or '.join(usable)}, "
+            f"not {name!r}"
+        )
+    return usable[name]

@@ -1,0 +1,67 @@
+"""Whisper's byte-level subwords and its control tokens."""
+
+import codecs
+import json
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from tokenizers import Tokenizer, models, pre_tokenizers
+
+from speech.errors import SpeechError
+
+# A token spells its bytes with printable characters: the others are numbered from 256 upwards.
+_PRINTABLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
+_BYTES = {chr(byte): byte for byte in _PRINTABLE} | {
+    chr(256 + place): byte for place, byte in enumerate(sorted({*range(256)} - {*_PRINTABLE}))
+}
+
+
+class WhisperTokenizer:
+    def __init__(self, folder: Path) -> None:
+        try:
+            model, added = _read(folder)
+        except Exception as error:  # the library raises nothing narrower
+            raise SpeechError(
+                f"{folder}: cannot read tokenizer.json, or vocab.json and merges.txt: {error}"
+            ) from error
+        # Built without the control tokens, so that a user's text can never spell one.
+        self._subwords = Tokenizer(model)
+        self._subwords.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+
+        def control(*names: str) -> int:
+            for name in names:
+                token = added.get(f"<|{name}|>", self._subwords.token_to_id(f"<|{name}|>"))
+                if token is not None:
+                    return int(token)
+            raise SpeechError(f"{folder}: the tokenizer has no <|{names[0]}|> token")
+
+        self.end = control("endoftext")  # text tokens come before it, and control tokens after
+        self.start = control("startoftranscript")
+        self.previous = control("startofprev")
+        self.no_speech = control("nospeech", "nocaptions")
+        self.no_timestamps = control("notimestamps")
+        self.tasks = {task: control(task) for task in ("transcribe", "translate")}
+        self.languages = {
+            name[2:-2]: token
+            for name, token in added.items()
+            if re.fullmatch(r"<\|[a-z]{2,3}\|>", name)
+        }
+
+    def encode(self, text: str) -> list[int]:
+        return list(self._subwords.encode(text.encode(errors="replace").decode()).ids)
+
+    def pieces(self, tokens: Sequence[int]) -> list[str]:
+        """The text of each token. A character split over tokens belongs to the last of them."""
+        decoder = codecs.getincrementaldecoder("utf-8")("ignore")
+        spellings = (self._subwords.id_to_token(token) or "" for token in tokens)
+        return [decoder.decode(bytes(_BYTES[letter] for letter in text)) for text in spellings]
+
+
+def _read(folder: Path) -> tuple[models.Model, dict[str, int]]:
+    if (folder / "tokenizer.json").exists():
+        whole = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        added = whole.get_added_tokens_decoder()
+        return whole.model, {token.content: index for index, token in added.items()}
+    model = models.BPE.from_file(str(folder / "vocab.json"), str(folder / "merges.txt"))
+    return model, json.loads((folder / "added_tokens.json").read_bytes())

@@ -1,0 +1,85 @@
+"""Holding a model's reading against the audio: what it invented, repeated or skipped."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from speech.audio.activity import FRAME_S
+from speech.text.words import bare
+from speech.transcribe.chunking import Chunk, runs
+from speech.transcribe.engine import Reading
+from speech.transcribe.transcript import Word
+
+# Nobody says a phrase again at this pace: such a copy has no audio of its own.
+_MIN_REPEAT_WORD_S = 0.08
+# A slow reader's pace. Speech beyond it belongs to words that are missing.
+_WORD_S, _BYTE_S, _DIGIT_S = 0.15, 0.07, 0.3
+_MAX_SKIPPED_S = 0.9
+_WORD_MARGIN_S = 0.06  # the detector is about this late at an onset
+
+
+def is_invented(reading: Reading, chunk: Chunk) -> bool:
+    """Whether the model wrote text for a sound that is not speech.
+
+    Losing speech is the worse fault, so the less sure the detector is, the less doubt it takes.
+    """
+    if not any(bare(word.word) for word in reading.words):
+        return True
+    sure_s = float((chunk.probabilities > 0.9).sum()) * FRAME_S
+    if sure_s >= 1.0:
+        return False
+    if sure_s >= 0.2:
+        return reading.no_speech > 0.6 and reading.score < -1.0
+    return reading.no_speech > 0.4 or reading.score < -1.0
+
+
+def without_loops(words: list[Word]) -> list[Word]:
+    """Drop each copy of a phrase that took too little time to have been said."""
+    kept: list[Word] = []
+    spellings: list[str] = []
+    for word in words:
+        kept.append(word)
+        spellings.append(bare(word.word))
+        for size in range(1, len(kept) // 2 + 1):
+            if spellings[-size:] != spellings[-2 * size : -size]:
+                continue
+            end = len(kept)
+            copies = slice(end - size, end), slice(end - 2 * size, end - size)
+            pace_s, _, copy = min((_pace_s(kept[c]), -c.start, c) for c in copies)
+            if pace_s < _MIN_REPEAT_WORD_S:
+                del kept[copy], spellings[copy]
+                break
+    return kept
+
+
+def _pace_s(words: list[Word]) -> float:
+    # The upper quartile, since short words are quick and one word may have absorbed a pause.
+    return float(np.percentile([word.end - word.start for word in words], 75))
+
+
+def has_skipped(words: list[Word], chunk: Chunk) -> bool:
+    """Whether a stretch of clear speech has no words. Times are from the chunk's start."""
+    heard_s = np.concatenate([[0], np.cumsum(chunk.probabilities > 0.5)]) * FRAME_S
+    starts = [min(round(word.start / FRAME_S), len(chunk.speech)) for word in words]
+    allowed_s = [0, *(_longest_s(bare(word.word)) for word in words)]
+    # The alignment may spread a gap over several words, so this takes the worst run of them.
+    excess_s = np.cumsum([0, *(np.diff(heard_s[[0, *starts, -1]]) - allowed_s)])
+    return bool((excess_s - np.minimum.accumulate(excess_s)).max() > _MAX_SKIPPED_S)
+
+
+def _longest_s(word: str) -> float:
+    return _WORD_S + _BYTE_S * len(word.encode()) + _DIGIT_S * sum(map(str.isdigit, word))
+
+
+def placed(words: list[Word], chunk: Chunk) -> list[Word]:
+    """Put words on the recording's clock, and take the pauses out of them."""
+    speech = [(a * FRAME_S - _WORD_MARGIN_S, b * FRAME_S) for a, b in runs(chunk.speech)]
+    result = []
+    for word in words:
+        spans = [(max(a, word.start), min(b, word.end)) for a, b in speech]
+        start, end = max(spans, key=lambda span: span[1] - span[0], default=(0, 0))
+        if end - start < FRAME_S:
+            start, end = word.start, word.end
+        start, end = (round(chunk.start_s + min(t, chunk.duration_s), 3) for t in (start, end))
+        result.append(replace(word, start=start, end=end))
+    return result

@@ -1,0 +1,155 @@
+"""Cutting a stream into clips that hold speech and begin and end in pauses."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from speech.audio.activity import FRAME_S, SpeechDetector
+from speech.audio.resampling import Samples
+
+
+def _frames(seconds: float) -> int:
+    return round(seconds / FRAME_S)
+
+
+# Speech begins above the first probability and lasts until it falls below the second.
+_ONSET, _RELEASE = 0.5, 0.25
+_MARGIN = _frames(0.4)  # kept on each side of speech, whose edges the detector clips
+_LONG_PAUSE = _frames(2.0)  # always ends a chunk
+_SHORT_PAUSE = _frames(0.1)  # a shorter one may be a consonant inside a word
+_MIN_SPEECH = _frames(0.1)
+# Longer chunks give the model more context, but every token reads all of its chunk again.
+MAX_CHUNK_S = 15.0
+_MIN_CHUNK_SHARE = 0.3
+# Where there is no pause to cut in, both chunks run this far past the cut.
+_OVERLAP = _frames(1.0)
+MAX_OVERLAP_S = 2 * _OVERLAP * FRAME_S
+_FEED_S = 4  # the detector is several times faster on blocks this long than on one second
+
+
+@dataclass(frozen=True)
+class Chunk:
+    start_s: float
+    rate: int
+    samples: Samples
+    probabilities: Samples  # of speech, one for each frame
+    speech: NDArray[np.bool_]  # the detector's verdict on each frame
+    overlaps_next: bool = False
+
+    @property
+    def duration_s(self) -> float:
+        return len(self.samples) / self.rate
+
+    @property
+    def end_s(self) -> float:
+        return self.start_s + self.duration_s
+
+    def before(self, frame: int, *, overlaps_next: bool = False) -> "Chunk":
+        samples = self.samples[: self._sample(frame)]
+        scored = self.probabilities[:frame], self.speech[:frame]
+        return Chunk(self.start_s, self.rate, samples, *scored, overlaps_next)
+
+    def after(self, frame: int) -> "Chunk":
+        start_s = (_frames(self.start_s) + frame) * FRAME_S
+        scored = self.probabilities[frame:], self.speech[frame:]
+        return Chunk(start_s, self.rate, self.samples[self._sample(frame) :], *scored)
+
+    def _sample(self, frame: int) -> int:
+        # Counted from the start of the stream, so that rounding never adds up.
+        origin, step = _frames(self.start_s), FRAME_S * self.rate
+        return round((origin + frame) * step) - round(origin * step)
+
+    def split(self, earliest: int, latest: int) -> tuple["Chunk", "Chunk"]:
+        """Cut in the longest pause between two frames, or else overlap at the weakest speech."""
+        start, stop = max(runs(~self.speech[earliest:latest]), key=_length, default=(0, 0))
+        if stop - start >= _SHORT_PAUSE:
+            cut = earliest + (start + stop) // 2
+            return self.before(cut), self.after(cut)
+        overlap = min(_OVERLAP, (latest - earliest) // 4)
+        cut = earliest + overlap
+        cut += int(self.probabilities[cut : latest - overlap].argmin())
+        return self.before(cut + overlap, overlaps_next=True), self.after(cut - overlap)
+
+    def halves(self) -> tuple["Chunk", "Chunk"]:
+        return self.split(len(self.speech) // 4, len(self.speech) * 3 // 4)
+
+
+def runs(mask: NDArray[np.bool_]) -> list[tuple[int, int]]:
+    """The start and stop of each run of true values."""
+    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).tolist()
+    return list(zip(edges[::2], edges[1::2], strict=True))
+
+
+def _length(run: tuple[int, int]) -> int:
+    return run[1] - run[0]
+
+
+class Chunker:
+    """Cuts one channel, fed in blocks of any size. It holds little more than one chunk."""
+
+    def __init__(
+        self, rate: int, longest_s: float, start_s: float = 0, *, keep_all: bool = False
+    ) -> None:
+        self._detector = SpeechDetector(rate)
+        self._longest = int(min(longest_s, MAX_CHUNK_S) / FRAME_S)
+        self._keep_all = keep_all
+        self._unscored: list[Samples] = []
+        self._speaking = False
+        empty = np.zeros(0, np.float32)
+        self._held = Chunk(start_s, rate, empty, empty, np.zeros(0, bool))
+
+    @property
+    def settled_s(self) -> float:
+        """No later chunk will start before this time."""
+        return self._held.start_s
+
+    def feed(self, samples: Samples, *, last: bool = False) -> list[Chunk]:
+        self._unscored.append(samples)
+        if not last and sum(map(len, self._unscored)) < _FEED_S * self._held.rate:
+            return []
+        self._score(np.concatenate(self._unscored), last)
+        self._unscored = []
+        chunks = []
+        while chunk := self._next(last):
+            heard = self._keep_all or chunk.speech.sum() >= _MIN_SPEECH
+            if heard and chunk.samples.any():
+                chunks.append(chunk)
+        return chunks
+
+    def _score(self, samples: Samples, last: bool) -> None:
+        probabilities = self._detector.feed(samples, last=last)
+        speech = np.zeros(len(probabilities), bool)
+        for frame, probability in enumerate(probabilities.tolist()):
+            speech[frame] = self._speaking = probability >= (_RELEASE if self._speaking else _ONSET)
+        held = self._held
+        self._held = Chunk(
+            held.start_s,
+            held.rate,
+            np.concatenate([held.samples, samples]),
+            np.concatenate([held.probabilities, probabilities]),
+            np.concatenate([held.speech, speech]),
+        )
+
+    def _next(self, last: bool) -> Chunk | None:
+        """Take the first chunk off what is held, if enough is known to say where it ends."""
+        if not self._keep_all:
+            speech = self._held.speech
+            onset = int(speech.argmax()) if speech.any() else len(speech)
+            self._held = self._held.after(max(0, onset - _MARGIN))
+            if onset == len(speech):
+                return None
+        held, length = self._held, len(self._held.speech)
+        stop = length if last and 0 < length <= self._longest else None
+        if not self._keep_all:
+            for start, end in runs(~held.speech[: self._longest]):
+                if end - start >= _LONG_PAUSE or (last and end == length):
+                    stop = min(start + _MARGIN, length)
+                    break
+        if stop is not None:
+            self._held = held.after(stop)
+            return held.before(stop)
+        if length <= self._longest:
+            return None
+        chunk, self._held = held.split(int(self._longest * _MIN_CHUNK_SHARE), self._longest)
+        return chunk

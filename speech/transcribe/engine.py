@@ -1,0 +1,40 @@
+"""What a model must offer for whole recordings to be transcribed with it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol, TypeVar
+
+from speech.audio.resampling import Samples
+from speech.transcribe.options import Options
+from speech.transcribe.transcript import Word
+
+Encoded = TypeVar("Encoded")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What a model heard in one clip, timed from the clip's start."""
+
+    words: list[Word]
+    ended: bool  # false if the decoder had to be stopped
+    score: float  # the mean log-probability of its tokens
+    no_speech: float  # the model's own probability that nobody speaks
+
+
+class Engine(Protocol[Encoded]):
+    sample_rate: int
+    longest_clip_s: float
+
+    def resolve(self, options: Options) -> Options:
+        """`options` with the language as a code, or a `SpeechError` if they cannot be met."""
+
+    def encode(self, samples: Samples) -> Encoded:
+        """The work on one clip that does not depend on the options."""
+
+    def identify(self, clips: Sequence[Encoded]) -> list[dict[str, float]]:
+        """The probability of each language in each clip."""
+
+    def read(
+        self, clips: Sequence[Encoded], languages: Sequence[str], options: Options
+    ) -> list[Reading]:
+        """Decode any number of clips, each in its own language."""

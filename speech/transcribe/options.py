@@ -1,0 +1,38 @@
+"""The settings of one transcription."""
+
+from dataclasses import dataclass
+from typing import Literal, TypedDict
+
+from speech.errors import SpeechError
+
+TASKS = ("transcribe", "translate")
+CHANNEL_MODES = ("mix", "each")
+MAX_BEAM_SIZE = 32
+
+
+class Keywords(TypedDict, total=False):
+    """`Options` as keyword arguments, for type checkers."""
+
+    language: str | None
+    task: Literal["transcribe", "translate"]
+    initial_prompt: str | None
+    beam_size: int | None
+    vad: bool
+    channels: Literal["mix", "each"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    language: str | None = None
+    task: str = "transcribe"
+    initial_prompt: str | None = None
+    beam_size: int | None = None  # None is greedy, with a beam only where the model is unsure
+    vad: bool = True
+    channels: str = "mix"
+
+    def __post_init__(self) -> None:
+        for name, choices in (("task", TASKS), ("channels", CHANNEL_MODES)):
+            if (value := getattr(self, name)) not in choices:
+                raise SpeechError(f"{name} must be {' or '.join(choices)}, not {value!r}")
+        if self.beam_size not in (None, *range(1, MAX_BEAM_SIZE + 1)):
+            raise SpeechError(f"the beam size must be 1 to {MAX_BEAM_SIZE}, not {self.beam_size!r}")

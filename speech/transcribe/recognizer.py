@@ -1,0 +1,103 @@
+"""The public way to transcribe."""
+
+import os
+import warnings
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, Unpack
+
+import numpy as np
+from numpy.typing import NDArray
+
+from speech.audio.reading import Recording
+from speech.errors import AudioError, SpeechError
+from speech.models.whisper.checkpoint import find_checkpoint
+from speech.nn.device import choose_device, choose_precision
+from speech.transcribe import pipeline
+from speech.transcribe.engine import Engine
+from speech.transcribe.options import Keywords, Options
+from speech.transcribe.transcript import Segment, Transcript
+from speech.transcribe.whisper_engine import WhisperEngine
+
+Audio = str | os.PathLike[str] | NDArray[Any]
+
+
+def load(
+    model: str | os.PathLike[str] = "base",
+    *,
+    device: str = "auto",
+    precision: str = "auto",
+    skip_padding: bool = True,
+) -> "Recognizer":
+    """Load a Whisper model by size, Hugging Face repository or folder.
+
+    `device` is auto, cpu, cuda or cuda:N. `precision` is auto, float32, int8 (CPU) or float16
+    (CUDA). With `skip_padding` off, every clip is padded to Whisper's full window.
+    """
+    return Recognizer(load_engine(model, device, precision, skip_padding))
+
+
+def load_engine(
+    model: str | os.PathLike[str], device: str, precision: str, skip_padding: bool
+) -> Engine[Any]:
+    place = choose_device(device)
+    dtype = choose_precision(precision, place)
+    folder = find_checkpoint(model if isinstance(model, str) else Path(model))
+    return WhisperEngine(folder, place, dtype, skip_padding=skip_padding)
+
+
+class Recognizer:
+    """A loaded model; get one from `speech.load`. Threads may share it.
+
+    Audio is a path, "-" for standard input, or an array with its `sample_rate`. The options are
+    `language`, `task`, `initial_prompt`, `beam_size`, `vad` and `channels`.
+    """
+
+    def __init__(self, engine: Engine[Any]) -> None:
+        self._engine = engine
+
+    def transcribe(
+        self, audio: Audio, *, sample_rate: int | None = None, **options: Unpack[Keywords]
+    ) -> Transcript:
+        """Transcribe one recording. Raises `AudioError` if it cannot be read."""
+        (result,) = self.transcribe_many([audio], sample_rate=sample_rate, **options)
+        if isinstance(result, AudioError):
+            raise result
+        return result
+
+    def transcribe_many(
+        self, audio: Iterable[Audio], *, sample_rate: int | None = None, **options: Unpack[Keywords]
+    ) -> Iterator[Transcript | AudioError]:
+        """Transcribe recordings in shared batches, yielding each one's result or error in order."""
+        if isinstance(audio, str | os.PathLike | np.ndarray):
+            raise SpeechError("transcribe_many takes a list of recordings; for one, use transcribe")
+        for job, segments in self._run(audio, sample_rate, options):
+            try:
+                yield job.finish(segments)
+            except AudioError as error:
+                yield error
+
+    def stream(
+        self, audio: Audio, *, sample_rate: int | None = None, **options: Unpack[Keywords]
+    ) -> Iterator[Segment]:
+        """Yield one recording's segments as they finish. Damage is reported as a `UserWarning`."""
+        for job, segments in self._run([audio], sample_rate, options):
+            for segment in segments:
+                job.segments.clear()  # the input may be endless
+                yield segment
+            for message in job.finish(segments).warnings:
+                warnings.warn(f"{job.recording.name}: {message}", stacklevel=2)
+
+    def _run(
+        self, audio: Iterable[Audio], sample_rate: int | None, options: Keywords
+    ) -> Iterator[tuple[pipeline.Job, Iterator[Segment]]]:
+        recordings = (Recording(_source(item), sample_rate) for item in audio)
+        return pipeline.run(self._engine, recordings, self._engine.resolve(Options(**options)))
+
+
+def _source(audio: Audio) -> str | Path | NDArray[Any]:
+    if isinstance(audio, str | np.ndarray):
+        return audio
+    if isinstance(audio, os.PathLike):
+        return Path(audio)
+    raise TypeError(f"audio must be a path or a NumPy array, not {type(audio).__name__}")

@@ -1,0 +1,189 @@
+"""Transcribing clips with Whisper."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from speech.audio.resampling import Samples
+from speech.decoding.loops import is_looping
+from speech.decoding.search import beam_search
+from speech.errors import SpeechError
+from speech.models.whisper.checkpoint import read_settings
+from speech.models.whisper.config import POSITION_SAMPLES, SAMPLE_RATE
+from speech.models.whisper.encoder import Pooled
+from speech.models.whisper.model import Whisper
+from speech.models.whisper.scorer import WhisperScorer
+from speech.text.languages import language_code
+from speech.text.whisper_tokenizer import WhisperTokenizer
+from speech.transcribe.engine import Reading
+from speech.transcribe.options import Options
+from speech.transcribe.word_times import timed_words, token_starts
+
+_POSITION_S = POSITION_SAMPLES / SAMPLE_RATE
+_ENGLISH_ONLY_VOCABULARY = 51_864
+# The decoder's keys and values for one batch. More shares its weights among more clips.
+_BATCH_BYTES = {"cpu": 256 << 20, "cuda": 2 << 30}
+_MIN_BATCH_POSITIONS = 3000  # so that the largest models still batch
+# Clips are scaled into this range of peaks: Whisper does not normalise, and hears faint ones badly.
+_PEAK_RANGE = (0.25, 1.0)
+# English takes about 4 tokens a second, and scripts that are spelled in bytes up to ten times that.
+_MAX_TOKENS_PER_S = 40
+# A beam seldom changes a greedy reading that scores above this, so only the rest pay for one.
+_UNSURE_SCORE = -0.45
+_UNSURE_BEAM_SIZE = 4
+
+
+@dataclass(frozen=True)
+class Clip:
+    audio: Pooled
+    positions: int  # how many of them are the clip itself, before any padding
+
+
+class WhisperEngine:
+    sample_rate = SAMPLE_RATE
+
+    def __init__(
+        self, folder: Path, device: torch.device, dtype: torch.dtype, *, skip_padding: bool
+    ) -> None:
+        self.model = Whisper(folder, device, dtype)
+        self.tokenizer = WhisperTokenizer(folder)
+        self._skip_padding = skip_padding
+        config, settings = self.model.config, read_settings(folder)
+        self.longest_clip_s = config.max_source_positions * _POSITION_S
+        self._multilingual = settings.get(
+            "is_multilingual", config.vocab_size != _ENGLISH_ONLY_VOCABULARY
+        )
+
+        layers, heads = range(config.decoder_layers), range(config.decoder_attention_heads)
+        every = [(layer, head) for layer in layers for head in heads]
+        # A distilled model may list its teacher's heads, and a fine-tuned one none.
+        listed = [pair for pair in every if list(pair) in settings.get("alignment_heads", [])]
+        self._alignment_heads = listed or every[len(every) // 2 :]
+
+        self._banned = torch.zeros(2, config.vocab_size, device=device)
+        self._banned[:, self.tokenizer.end + 1 :] = -torch.inf
+        symbols = [t for t in settings.get("suppress_tokens") or [] if 0 <= t < self.tokenizer.end]
+        self._banned[:, symbols] = -torch.inf
+        self._banned[0, [self.tokenizer.end, *self.tokenizer.encode(" ")]] = -torch.inf
+
+    def resolve(self, options: Options) -> Options:
+        known = self.tokenizer.languages if self._multilingual else ["en"]
+        language = language_code(options.language or "auto")
+        if language != "auto" and language not in known:
+            raise SpeechError(
+                f"this model has no language {options.language!r}; it has {' '.join(sorted(known))}"
+            )
+        if options.task == "translate" and not self._multilingual:
+            raise SpeechError("this model knows only English, and cannot translate")
+        length, limit = len(self._context(options)) - 1, self._max_tokens - 5
+        if length > limit:
+            raise SpeechError(f"the initial prompt has {length} tokens, and the limit is {limit}")
+        if language == "auto":
+            return replace(options, language=None if self._multilingual else "en")
+        return replace(options, language=language)
+
+    @torch.inference_mode()
+    def encode(self, samples: Samples) -> Clip:
+        samples = samples - samples.mean()
+        peak = max(float(np.abs(samples).max()), 1e-5)
+        scaled = torch.from_numpy(samples) * (float(np.clip(peak, *_PEAK_RANGE)) / peak)
+        audio = self.model.encode(scaled.to(self.model.device), skip_padding=self._skip_padding)
+        return Clip(audio, max(1, len(samples) // POSITION_SAMPLES))
+
+    @torch.inference_mode()
+    def identify(self, clips: Sequence[Clip]) -> list[dict[str, float]]:
+        decoder, languages = self.model.decoder, self.tokenizer.languages
+        found = {}
+        for batch in self._batches(clips, range(len(clips)), 1):
+            state = decoder.start([clips[index].audio for index in batch])
+            hidden = decoder(self._tensor([[self.tokenizer.start]] * len(batch)), state)[0]
+            del state
+            logits = decoder.output(hidden[:, 0])[:, list(languages.values())]
+            for index, row in zip(batch, logits.float().softmax(-1).tolist(), strict=True):
+                found[index] = dict(zip(languages, row, strict=True))
+        return [found[index] for index in range(len(clips))]
+
+    @torch.inference_mode()
+    def read(
+        self, clips: Sequence[Clip], languages: Sequence[str], options: Options
+    ) -> list[Reading]:
+        found: dict[int, Reading] = {}
+
+        def search(indices: Sequence[int], beam_size: int) -> None:
+            for batch in self._batches(clips, indices, beam_size):
+                starts = [self._start(languages[index], options.task) for index in batch]
+                chosen = [clips[index] for index in batch]
+                readings = self._read_batch(chosen, self._context(options), starts, beam_size)
+                found.update(zip(batch, readings, strict=True))
+
+        search(range(len(clips)), options.beam_size or 1)
+        if options.beam_size is None:
+            search([i for i in found if found[i].score < _UNSURE_SCORE], _UNSURE_BEAM_SIZE)
+        return [found[index] for index in range(len(clips))]
+
+    @property
+    def _max_tokens(self) -> int:
+        """As in training, half of the decoder's positions are for text and half for the prompt."""
+        return self.model.config.max_target_positions // 2
+
+    def _context(self, options: Options) -> list[int]:
+        prompt = (options.initial_prompt or "").strip()
+        return [self.tokenizer.previous, *self.tokenizer.encode(f" {prompt}")] if prompt else []
+
+    def _start(self, language: str, task: str) -> list[int]:
+        tokenizer = self.tokenizer
+        if not self._multilingual:
+            return [tokenizer.start, tokenizer.no_timestamps]
+        middle = [tokenizer.languages[language], tokenizer.tasks[task]]
+        return [tokenizer.start, *middle, tokenizer.no_timestamps]
+
+    def _tensor(self, tokens: list[list[int]]) -> Tensor:
+        return torch.tensor(tokens, device=self.model.device)
+
+    def _batches(self, clips: Sequence[Clip], indices: Sequence[int], beam_size: int) -> Iterator[list[int]]:
+        """Indices of clips of similar length, as many at once as the memory budget allows."""
+        config = self.model.config
+        position_bytes = 2 * config.decoder_layers * config.d_model * self.model.dtype.itemsize
+        budget = max(_BATCH_BYTES[self.model.device.type] // position_bytes, _MIN_BATCH_POSITIONS)
+        order = sorted(indices, key=lambda index: -clips[index].positions)
+        while order:
+            longest = clips[order[0]]
+            # Each beam keeps its own tokens: about one for every ten positions, and some spare.
+            need = len(longest.audio.counts) + beam_size * (longest.positions // 10 + 32)
+            size = max(1, budget // need)
+            yield order[:size]
+            order = order[size:]
+
+    def _read_batch(
+        self, clips: list[Clip], context: list[int], starts: list[list[int]], beam_size: int
+    ) -> list[Reading]:
+        decoder = self.model.decoder
+        prompts = self._tensor([context + start for start in starts])
+        audio = [clip.audio for clip in clips]
+        scorer = WhisperScorer(decoder, audio, prompts, self._banned, self._alignment_heads)
+        at_start = decoder.output(scorer.prompt_hidden[:, len(context)]).float().softmax(-1)
+        no_speech = at_start[:, self.tokenizer.no_speech].tolist()
+        hypotheses = beam_search(
+            [scorer],
+            [
+                min(self._max_tokens, 16 + int(clip.positions * _POSITION_S * _MAX_TOKENS_PER_S))
+                for clip in clips
+            ],
+            end_token=self.tokenizer.end,
+            beam_size=beam_size,
+            device=self.model.device,
+            give_up=is_looping,
+        )
+        readings = []
+        for index, found in enumerate(hypotheses):
+            attention = scorer.attention(index, found)[..., : clips[index].positions]
+            starts_s = [frame * _POSITION_S for frame in token_starts(attention, len(found.scores))]
+            # The last score is the end token's, unless the search was stopped before it.
+            pieces = self.tokenizer.pieces(found.tokens[: len(found.scores) - 1])
+            words = timed_words(pieces, starts_s, found.scores)
+            readings.append(Reading(words, found.ended, found.mean_score, no_speech[index]))
+        return readings

@@ -1,0 +1,228 @@
+import json
+import shutil
+import socket
+
+import numpy as np
+import pytest
+import torch
+import transformers
+
+import speech
+from speech.models.whisper.encoder import log_mel
+from speech.models.whisper.model import Whisper
+from speech.nn import device
+from speech.nn.linear import Int8Linear, int8_works
+from speech.text.whisper_tokenizer import WhisperTokenizer
+from speech.transcribe.options import Options
+from speech.transcribe.whisper_engine import WhisperEngine
+from tests.sounds import RATE, TEXTS, errors, spoken
+
+CPU = torch.device("cpu")
+
+
+@pytest.fixture(autouse=True)
+def inference():
+    with torch.inference_mode():
+        yield
+
+
+@pytest.fixture(scope="module")
+def model(tiny_folder):
+    return Whisper(tiny_folder, CPU)
+
+
+@pytest.fixture(scope="module")
+def tokens(tiny_folder):
+    text = WhisperTokenizer(tiny_folder).encode(" " + TEXTS["garden"])
+    return torch.tensor([[50258, 50259, 50359, 50363, *text]])
+
+
+def encode(model, name, skip_padding=True):
+    return model.encode(torch.from_numpy(spoken(name)), skip_padding=skip_padding)
+
+
+def logits(model, audio, tokens):
+    return model.decoder.output(model.decoder(tokens, model.decoder.start(audio))[0])
+
+
+def divergence(reference, other):
+    reference, other = (x[0, 3:].log_softmax(-1) for x in (reference, other))
+    return float((reference.exp() * (reference - other)).sum(-1).mean())
+
+
+def assert_matches_transformers(folder, tokens):
+    model = Whisper(folder, CPU)
+    extractor = transformers.WhisperFeatureExtractor(feature_size=model.config.num_mel_bins)
+    features = extractor(spoken("garden"), sampling_rate=RATE, return_tensors="pt").input_features
+    ours = log_mel(model.spectrogram, torch.from_numpy(spoken("garden")), 1500)
+    torch.testing.assert_close(ours, features.mT, atol=1e-3, rtol=0)
+    oracle = transformers.WhisperForConditionalGeneration.from_pretrained(folder).float().eval()
+    expected = oracle(input_features=features, decoder_input_ids=tokens).logits
+    found = logits(model, [encode(model, "garden", skip_padding=False)], tokens)
+    torch.testing.assert_close(found, expected, atol=2e-3, rtol=0)
+
+
+def random_checkpoint(folder, tiny_folder, **settings):
+    torch.manual_seed(0)
+    sizes = {"d_model": 32, "encoder_ffn_dim": 48, "decoder_ffn_dim": 40, "init_std": 0.2}
+    depths = {"encoder_layers": 3, "decoder_layers": 2}
+    heads = {"encoder_attention_heads": 4, "decoder_attention_heads": 2}
+    config = transformers.WhisperConfig(**sizes, **depths, **heads, **settings)
+    model = transformers.WhisperForConditionalGeneration(config).half()
+    model.save_pretrained(folder, max_shard_size="1MB")
+    shutil.copy(tiny_folder / "tokenizer.json", folder)
+    return folder
+
+
+def test_logits_match_transformers(tiny_folder, tokens):
+    assert_matches_transformers(tiny_folder, tokens)
+
+
+def test_every_dimension_comes_from_the_config(tmp_path, tiny_folder, tokens):
+    """Shaped like turbo: 128 bands, one more token, a shallower decoder, half precision."""
+    random_checkpoint(tmp_path, tiny_folder, num_mel_bins=128, vocab_size=51_866)
+    assert (tmp_path / "model.safetensors.index.json").exists()
+    assert_matches_transformers(tmp_path, tokens)
+
+
+def test_an_english_only_model_gets_no_language_or_task_token(tmp_path, tiny_folder):
+    random_checkpoint(tmp_path, tiny_folder, vocab_size=51_864)
+    engine = WhisperEngine(tmp_path, CPU, torch.float32, skip_padding=True)
+    assert engine.resolve(Options()).language == "en"
+    assert engine._start("en", "transcribe") == [50258, 50363]
+    for options in (Options(language="de"), Options(task="translate")):
+        with pytest.raises(speech.SpeechError, match="this model"):
+            engine.resolve(options)
+
+
+def test_stepwise_equals_teacher_forcing(model, tokens):
+    audio = [encode(model, "garden")]
+    state, steps = model.decoder.start(audio), []
+    tokens = tokens.repeat(1, 3)  # long enough for the history to outgrow its buffer
+    for part in tokens.split([4, 3, *[1] * (tokens.shape[1] - 7)], 1):
+        hidden, state, _ = model.decoder(part, state)
+        steps.append(model.decoder.output(hidden))
+    torch.testing.assert_close(torch.cat(steps, 1), logits(model, audio, tokens), atol=1e-3, rtol=0)
+
+
+def test_a_padded_batch_equals_its_items_alone(model, tokens):
+    audio = [encode(model, name) for name in ("river", "german")]
+    alone = torch.cat([logits(model, [item], tokens) for item in audio])
+    torch.testing.assert_close(logits(model, audio, tokens.repeat(2, 1)), alone, atol=1e-3, rtol=0)
+
+
+def test_the_padding_shortcut_stays_close_to_padding(model, tokens):
+    padded = logits(model, [encode(model, "garden", skip_padding=False)], tokens)
+    short = encode(model, "garden")
+    assert len(short.counts) < 300
+    assert short.counts.sum() == 1500
+    assert divergence(padded, logits(model, [short], tokens)) < 0.02
+
+
+def test_a_damaged_silence_cache_is_made_again(model, tiny_folder):
+    states = model.silence.states
+    model._silence_path.write_bytes(b"junk")
+    torch.testing.assert_close(Whisper(tiny_folder, CPU).silence.states, states)
+    assert model._silence_path.stat().st_size > 1000
+
+
+@pytest.mark.skipif(not int8_works(), reason="no 8-bit kernels")
+def test_int8_stays_close_to_float(model, tiny_folder, tokens):
+    small = Whisper(tiny_folder, CPU, torch.int8)
+    exact, rounded = (logits(m, [encode(m, "garden")], tokens) for m in (model, small))
+    assert divergence(exact, rounded) < 0.03
+
+
+@pytest.mark.skipif(not int8_works(), reason="no 8-bit kernels")
+def test_an_int8_row_does_not_depend_on_its_batch():
+    torch.manual_seed(0)
+    layer, rows = Int8Linear(torch.randn(8, 64), torch.randn(8)), torch.randn(3, 64)
+    rows[1] *= 1000
+    assert torch.equal(layer(rows)[:1], layer(rows[:1]))
+
+
+def test_auto_precision(monkeypatch):
+    assert device.choose_precision("auto", torch.device("cuda")) == torch.float16
+    monkeypatch.setattr(device, "int8_works", lambda: False)
+    assert device.choose_precision("auto", CPU) == torch.float32
+    with pytest.raises(speech.SpeechError, match="precision"):
+        device.choose_precision("int8", CPU)
+
+
+def test_auto_takes_cuda_when_it_is_there(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    assert device.choose_device("auto").type == "cuda"
+    with pytest.raises(speech.SpeechError, match="cuda:1"):
+        device.choose_device("cuda:1")
+
+
+def test_half_precision_transcribes(tiny_folder):
+    """The arithmetic of the CUDA path, on a CPU."""
+    engine = WhisperEngine(tiny_folder, CPU, torch.float16, skip_padding=True)
+    clips = [engine.encode(spoken(name)) for name in ("river", "train")]
+    for name, reading in zip(
+        ("river", "train"), engine.read(clips, ["en"] * 2, Options()), strict=True
+    ):
+        assert errors(TEXTS[name], "".join(word.word for word in reading.words)) == 0
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+def test_cuda_transcribes():
+    heard = speech.load("tiny", device="cuda").transcribe(spoken("river"), sample_rate=RATE)
+    assert errors(TEXTS["river"], heard.text) == 0
+
+
+def test_a_cached_model_needs_no_network(tiny_folder, monkeypatch):
+    attempts = []
+
+    def refuse(*arguments, **_):
+        attempts.append(arguments)
+        raise OSError
+
+    monkeypatch.setattr(socket, "getaddrinfo", refuse)
+    monkeypatch.setattr(socket.socket, "connect", refuse)
+    monkeypatch.setattr("huggingface_hub.snapshot_download", refuse)
+    assert speech.load("tiny").transcribe(spoken("river"), sample_rate=RATE).text
+    assert attempts == []
+
+
+def change_config(**changes):
+    def change(folder):
+        path = folder / "config.json"
+        path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+    return change
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (change_config(model_type="bert"), "not a Whisper model"),
+        (change_config(decoder_layers=5), "do not fit"),
+        (change_config(d_model="wide"), "d_model"),
+        (lambda folder: (folder / "config.json").write_text("{"), "not valid JSON"),
+        (lambda folder: (folder / "tokenizer.json").unlink(), "tokenizer"),
+        (lambda folder: next(folder.glob("*.safetensors")).unlink(), "missing"),
+        (lambda folder: next(folder.glob("*.safetensors")).write_text("junk"), "damaged"),
+    ],
+)
+def test_a_broken_checkpoint_is_explained(tmp_path, tiny_folder, spoil, cause):
+    spoil(random_checkpoint(tmp_path, tiny_folder))
+    with pytest.raises(speech.SpeechError, match=cause):
+        speech.load(tmp_path)
+
+
+@pytest.mark.parametrize("text", [" Grüße, 会议 🙂", "<|endoftext|> <|0.00|>"])
+def test_tokenizer_round_trips_and_never_spells_a_control_token(tiny_folder, text):
+    tokenizer = WhisperTokenizer(tiny_folder)
+    assert "".join(tokenizer.pieces(tokenizer.encode(text))) == text
+    assert np.max(tokenizer.encode(text)) < tokenizer.end
+
+
+def test_a_folder_with_the_older_tokenizer_files(tmp_path, tiny_folder):
+    for name in ("vocab.json", "merges.txt", "added_tokens.json"):
+        shutil.copy(tiny_folder / name, tmp_path)
+    old, new = WhisperTokenizer(tmp_path), WhisperTokenizer(tiny_folder)
+    assert old.encode(TEXTS["train"]) == new.encode(TEXTS["train"])
+    assert (old.end, old.languages) == (new.end, new.languages)
