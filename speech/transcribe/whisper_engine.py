@@ -33,7 +33,7 @@ _PEAK_RANGE = (0.25, 1.0)
 # English takes about 4 tokens a second, and scripts that are spelled in bytes up to ten times that.
 _MAX_TOKENS_PER_S = 40
 # A beam seldom changes a greedy reading that scores above this, so only the rest pay for one.
-_UNSURE_SCORE = -0.45
+_UNSURE_SCORE = -0.35
 _UNSURE_BEAM_SIZE = 4
 
 
