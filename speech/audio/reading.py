@@ -28,6 +28,7 @@ _LONGEST_GAP_S = 3600
 # Broadcast formats restart their clock at splices. FFmpeg's own program draws the line here too.
 _LONGEST_BROADCAST_GAP_S = 10
 _BROADCAST_FORMATS = {"mpegts", "mpeg"}
+_DAMAGED = "the file is damaged; the parts that could be decoded were read"
 
 _Piece = tuple[int, Samples]  # a sample rate, and (T, channels) at that rate
 
@@ -142,7 +143,7 @@ class Recording:
         if cut_off:
             self._warn(f"the file is cut off; the first {reached_s:.1f} s were read")
         elif damaged:
-            self._warn("the file is damaged; the parts that could be decoded were read")
+            self._warn(_DAMAGED)
 
     def _on_the_clock(
         self, container: InputContainer, frames: Iterable[AudioFrame]
@@ -155,6 +156,8 @@ class Recording:
             rate, samples = frame.sample_rate, _frame_samples(frame)
             gap_s = 0.0 if frame.time is None else frame.time - clock_s
             if _CLOCK_TOLERANCE_S < gap_s <= longest_gap_s:
+                if container.format.name == "flac":  # it has no gaps, but skips bad frames quietly
+                    self._warn(_DAMAGED)
                 missing = round(gap_s * rate)
                 for done in range(0, missing, rate):
                     yield rate, np.zeros((min(rate, missing - done), samples.shape[1]), np.float32)

@@ -21,6 +21,8 @@ def read_chunks(
     options: Options,
 ) -> list[list[Word]]:
     """The words of each chunk, on the recording's clock."""
+    if not chunks:
+        return []
     results: list[list[Word]] = []
     doubtful: dict[int, bool] = {}  # whether the first reading is worth keeping
     for chunk, reading in zip(chunks, engine.read(encoded, languages, options), strict=True):
@@ -32,8 +34,6 @@ def read_chunks(
         if lost and chunk.duration_s >= _MIN_RETRY_S:
             doubtful[len(results)] = reading.ended
         results.append(checking.placed(words, chunk))
-    if not doubtful:
-        return results
 
     halves = [half for index in doubtful for half in chunks[index].halves()]
     again = read_chunks(

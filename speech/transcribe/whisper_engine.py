@@ -144,7 +144,9 @@ class WhisperEngine:
     def _tensor(self, tokens: list[list[int]]) -> Tensor:
         return torch.tensor(tokens, device=self.model.device)
 
-    def _batches(self, clips: Sequence[Clip], indices: Sequence[int], beam_size: int) -> Iterator[list[int]]:
+    def _batches(
+        self, clips: Sequence[Clip], indices: Sequence[int], beam_size: int
+    ) -> Iterator[list[int]]:
         """Indices of clips of similar length, as many at once as the memory budget allows."""
         config = self.model.config
         position_bytes = 2 * config.decoder_layers * config.d_model * self.model.dtype.itemsize
