@@ -1,9 +1,12 @@
+from types import SimpleNamespace
+
 import hypothesis
 import pytest
 
 import speech
 from speech.cli.main import main
 from speech.models.whisper.checkpoint import find_checkpoint
+from tests import toys
 
 hypothesis.settings.register_profile(
     "quick", derandomize=True, deadline=None, max_examples=40, database=None
@@ -41,3 +44,20 @@ def cli(capsys, tmp_path, monkeypatch):
         return status, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture(scope="session")
+def toy(tmp_path_factory):
+    """A prepared corpus of beeps, and a config that suits it."""
+    root = tmp_path_factory.mktemp("toy")
+    source = toys.write_recordings(root / "audio", toys.sentences(64))
+    assert main(["prepare", "folder", "--source", str(source), "-o", str(root / "data")]) == 0
+    (root / "toy.toml").write_text(toys.CONFIG)
+    train = ["train", str(root / "toy.toml"), "--data", str(root / "data"), "--device", "cpu"]
+    return SimpleNamespace(root=root, data=root / "data", config=root / "toy.toml", train=train)
+
+
+@pytest.fixture(scope="session")
+def toy_model(toy):
+    assert main([*toy.train, "--output-dir", str(toy.root / "run")]) == 0
+    return toy.root / "run" / "model.safetensors"

@@ -71,8 +71,8 @@ def test_translation(hear):
 
 
 def test_the_prompt_sets_spellings(hear):
-    prompt = "THE WIND WAS COLD. WE WALKED HOME ALONG THE ROAD."
-    assert hear(spoken("river"), initial_prompt=prompt).text.isupper()
+    assert "7" in hear(spoken("garden"), initial_prompt="We planted 5 pear trees and 7 figs.").text
+    assert "seven" in hear(spoken("garden"), initial_prompt="We planted seven pear trees.").text
 
 
 @pytest.mark.parametrize("beam_size", [1, 4])

@@ -6,10 +6,11 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import av
+from av.audio.stream import AudioStream
 from av.container import InputContainer
 
 STANDARD_INPUT = "-"
@@ -62,6 +63,27 @@ def has_audio(path: Path) -> bool | None:
             return any(stream.codec_context and stream.rate for stream in container.streams.audio)
     except (UnreadableError, OSError):
         return None
+
+
+def seek(container: InputContainer, time_s: float) -> bool:
+    """Go to `time_s` or before, if the format allows."""
+    try:
+        container.seek(round(time_s * av.time_base))
+    except av.FFmpegError:
+        return False
+    return True
+
+
+def length_s(container: InputContainer, stream: AudioStream) -> float:
+    """From the header where that is exact, and else from the packets."""
+    if container.format.name in ("wav", "flac", "nistsphere") and container.duration:
+        return container.duration / av.time_base
+    end_s = origin_s = (container.start_time or 0) / av.time_base
+    with suppress(av.FFmpegError):  # as in reading, a damaged tail leaves the good part
+        for packet in container.demux(stream):
+            if packet.pts is not None and packet.time_base:
+                end_s = max(end_s, float((packet.pts + (packet.duration or 0)) * packet.time_base))
+    return end_s - origin_s
 
 
 def is_cut_off(path: str | Path, container: InputContainer, reached_s: float) -> bool:

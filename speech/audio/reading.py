@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,14 @@ from av.audio.stream import AudioStream
 from av.container import InputContainer
 from numpy.typing import NDArray
 
-from speech.audio.container import STANDARD_INPUT, UnreadableError, is_cut_off, open_container
+from speech.audio.container import (
+    STANDARD_INPUT,
+    UnreadableError,
+    is_cut_off,
+    length_s,
+    open_container,
+    seek,
+)
 from speech.audio.mixing import Downmixer
 from speech.audio.resampling import Resampler, Samples
 from speech.errors import AudioError
@@ -28,6 +36,7 @@ _LONGEST_GAP_S = 3600
 # Broadcast formats restart their clock at splices. FFmpeg's own program draws the line here too.
 _LONGEST_BROADCAST_GAP_S = 10
 _BROADCAST_FORMATS = {"mpegts", "mpeg"}
+_LEAD_IN_S = 1.0  # decoded before a span, since a lossy frame depends on those before it
 _DAMAGED = "the file is damaged; the parts that could be decoded were read"
 
 _Piece = tuple[int, Samples]  # a sample rate, and (T, channels) at that rate
@@ -36,10 +45,17 @@ _Piece = tuple[int, Samples]  # a sample rate, and (T, channels) at that rate
 class Recording:
     """A file, standard input or an array. Nothing is opened until samples are asked for.
 
-    `warnings` and `duration_s` are complete once the samples have run out.
+    `warnings` and `duration_s` are complete once the samples have run out. `span_s` is the start
+    and the length of the only part of a file to read.
     """
 
-    def __init__(self, source: str | Path | NDArray[Any], sample_rate: float | None = None) -> None:
+    def __init__(
+        self,
+        source: str | Path | NDArray[Any],
+        sample_rate: float | None = None,
+        span_s: tuple[float, float] | None = None,
+    ) -> None:
+        self._span_s = span_s
         self._source = source
         self._sample_rate = sample_rate
         if isinstance(source, np.ndarray):
@@ -53,7 +69,7 @@ class Recording:
     def blocks(self, rate: int, *, mono: bool = True) -> Iterator[Samples]:
         """Yield (T, channels) at `rate`, about a second at a time."""
         self.warnings, self.duration_s = [], 0.0
-        try:
+        with self._named_errors():
             for (from_rate, channels), run in itertools.groupby(self._pieces(), _shape):
                 _check_limits(from_rate, channels)
                 resampler = Resampler(from_rate, rate, 1 if mono else channels)
@@ -63,14 +79,25 @@ class Recording:
                     self.duration_s += len(block) / from_rate
                     yield resampler.feed(downmixer.feed(block)[:, None] if mono else block)
                 yield resampler.finish()
-        except UnreadableError as error:
-            raise AudioError(f"{self.name}: {error}") from error
-        except (OSError, av.FFmpegError) as error:
-            raise AudioError(f"{self.name}: {error.strerror or error}") from error
 
     def read(self, rate: int) -> Samples:
         """The whole recording in one channel, (T,)."""
         return np.concatenate([np.zeros((0, 1), np.float32), *self.blocks(rate)])[:, 0]
+
+    def measure(self) -> float:
+        """The length of a whole file in seconds, found without decoding it."""
+        assert not isinstance(self._source, np.ndarray)
+        with self._named_errors(), open_container(self._source) as container:
+            return length_s(container, _audio_stream(container))
+
+    @contextmanager
+    def _named_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except UnreadableError as error:
+            raise AudioError(f"{self.name}: {error}") from error
+        except (OSError, av.FFmpegError) as error:
+            raise AudioError(f"{self.name}: {error.strerror or error}") from error
 
     def _warn(self, message: str) -> None:
         if message not in self.warnings:
@@ -89,15 +116,21 @@ class Recording:
             yield from self._array_pieces(self._source)
             return
         with open_container(self._source) as container:
-            if not container.streams.audio:
-                raise UnreadableError("it has no audio track")
-            stream = container.streams.best("audio")
-            if not isinstance(stream, AudioStream) or stream.codec_context is None:
-                raise UnreadableError("its audio is in a codec that cannot be decoded")
-            if stream.sample_rate and stream.channels:
-                _check_limits(stream.sample_rate, stream.channels)
+            stream = _audio_stream(container)
             self.expected_s = container.duration and container.duration / av.time_base
-            yield from self._on_the_clock(container, self._frames(self._source, container, stream))
+            origin_s = (container.start_time or 0) / av.time_base
+            start_s, wanted_s = self._span_s or (0, 0)
+            sought = start_s > _LEAD_IN_S and seek(container, origin_s + start_s - _LEAD_IN_S)
+            frames = self._frames(self._source, container, stream)
+            clock_s = origin_s
+            if sought:
+                first = list(itertools.islice(frames, 1))
+                clock_s = (first[0].time or 0) if first else origin_s
+                frames = itertools.chain(first, frames)
+            pieces = self._on_the_clock(container, frames, clock_s)
+            if self._span_s:
+                pieces = _part(pieces, origin_s + start_s - clock_s, wanted_s)
+            yield from pieces
 
     def _array_pieces(self, array: NDArray[Any]) -> Iterator[_Piece]:
         if not isinstance(self._sample_rate, Real) or not np.isfinite(self._sample_rate):
@@ -146,12 +179,11 @@ class Recording:
             self._warn(_DAMAGED)
 
     def _on_the_clock(
-        self, container: InputContainer, frames: Iterable[AudioFrame]
+        self, container: InputContainer, frames: Iterable[AudioFrame], clock_s: float
     ) -> Iterator[_Piece]:
         """The frames' samples, with silence wherever their timestamps leave a gap."""
         broadcast = container.format.name in _BROADCAST_FORMATS
         longest_gap_s = _LONGEST_BROADCAST_GAP_S if broadcast else _LONGEST_GAP_S
-        clock_s = (container.start_time or 0) / av.time_base
         for frame in frames:
             rate, samples = frame.sample_rate, _frame_samples(frame)
             gap_s = 0.0 if frame.time is None else frame.time - clock_s
@@ -165,6 +197,27 @@ class Recording:
                 clock_s += gap_s
             clock_s += len(samples) / rate
             yield rate, samples
+
+
+def _audio_stream(container: InputContainer) -> AudioStream:
+    if not container.streams.audio:
+        raise UnreadableError("it has no audio track")
+    stream = container.streams.best("audio")
+    if not isinstance(stream, AudioStream) or stream.codec_context is None:
+        raise UnreadableError("its audio is in a codec that cannot be decoded")
+    if stream.sample_rate and stream.channels:
+        _check_limits(stream.sample_rate, stream.channels)
+    return stream
+
+
+def _part(pieces: Iterable[_Piece], start_s: float, wanted_s: float) -> Iterator[_Piece]:
+    for rate, samples in pieces:
+        start, stop = round(start_s * rate), round((start_s + wanted_s) * rate)
+        if start < len(samples) and stop > 0:
+            yield rate, samples[max(0, start) : stop]
+        if stop <= len(samples):
+            return
+        start_s -= len(samples) / rate
 
 
 def _shape(piece: _Piece) -> tuple[int, int]:

@@ -50,6 +50,10 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def natural(text: str) -> int:
+    return 0 if text == "0" else positive(text)
+
+
 def add_runtime_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("hardware")
     group.add_argument("--device", default="auto", help="auto (the default), cpu, cuda or cuda:N")
@@ -58,4 +62,4 @@ def add_runtime_arguments(parser: argparse.ArgumentParser) -> None:
 
 def thread_count(text: str) -> int:
     """Zero leaves the choice to torch, as it does in openai-whisper."""
-    return 0 if text == "0" else min(positive(text), 1024)
+    return min(natural(text), 1024)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+from speech import ranks
 from speech.transcribe.writers import one_line
 
 if TYPE_CHECKING:
@@ -27,7 +28,13 @@ def progress_bar(total: float | None, **settings: Any) -> "tqdm[Any]":
     """A bar that is drawn only on a terminal, and is gone when it closes."""
     from tqdm import tqdm
 
-    return tqdm(total=total, disable=None, leave=False, dynamic_ncols=True, **settings)
+    return tqdm(
+        total=total,
+        disable=True if ranks.rank() else None,
+        leave=False,
+        dynamic_ncols=True,
+        **settings,
+    )
 
 
 @contextmanager

@@ -19,23 +19,35 @@ from speech.errors import SpeechError
 # Each is a module with `add_arguments(parser)` and `run(args) -> int`.
 _COMMANDS = {
     "transcribe": ("speech.cli.transcribe", "turn audio and video files into text or subtitles"),
+    "train": ("speech.cli.train", "train a model from a recipe or a config file"),
+    "evaluate": ("speech.cli.evaluate", "score a model on a manifest"),
+    "plot": ("speech.cli.plot", "draw what a trained model makes of one input"),
 }
+
+
+def _added_commands() -> dict[str, tuple[str, str]]:
+    """Those that packages declare as entry points, with their module's docstring as summary."""
+    from importlib.metadata import entry_points
+
+    found = entry_points(group="speech.commands")
+    return {entry.name: (entry.module, entry.load().__doc__ or "") for entry in found}
 
 
 def main(argv: Sequence[str]) -> int:
     """Run one command line and return its exit status."""
-    listing = "\n".join(f"  {name:12}{summary}" for name, (_, summary) in _COMMANDS.items())
+    commands = _COMMANDS if argv and argv[0] in _COMMANDS else _COMMANDS | _added_commands()
+    listing = "\n".join(f"  {name:12}{summary}" for name, (_, summary) in commands.items())
     parser = argparse.ArgumentParser(
         prog="speech",
         usage="speech COMMAND [--help] ...",
         description=f"Speech recognition on your own machine.\n\ncommands:\n{listing}",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("command", metavar="COMMAND", choices=_COMMANDS, help=argparse.SUPPRESS)
+    parser.add_argument("command", metavar="COMMAND", choices=commands, help=argparse.SUPPRESS)
     parser.add_argument("--version", action="version", version=f"speech {__version__}")
     name = parser.parse_args(argv[:1] or ["--help"]).command
 
-    module_name, summary = _COMMANDS[name]
+    module_name, summary = commands[name]
     try:
         command = importlib.import_module(module_name)
         options = CommandParser(prog=f"speech {name}", description=summary)

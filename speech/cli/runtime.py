@@ -8,15 +8,16 @@ import platform
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # from glibc's malloc.h
 
 
-def start_torch(threads: int) -> None:
+def start_torch(threads: int, *, training: bool = False) -> None:
     """Import torch, with memory set up for large tensors that come and go."""
     if platform.system() == "Linux":
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
         libc = ctypes.CDLL(None)
         if hasattr(libc, "gnu_get_libc_version"):
             # By default every large tensor is mapped afresh, and pays a fault for each page.
-            libc.mallopt(_M_MMAP_THRESHOLD, 16 << 20)
-            libc.mallopt(_M_TRIM_THRESHOLD, 64 << 20)
+            # Training needs the same large buffers at every step, so it keeps more of them.
+            libc.mallopt(_M_MMAP_THRESHOLD, (1024 if training else 16) << 20)
+            libc.mallopt(_M_TRIM_THRESHOLD, (1024 if training else 64) << 20)
             libc.mallopt(_M_ARENA_MAX, 1)
     # The import makes hundreds of thousands of lasting objects, which the collector would scan
     # again and again.
@@ -25,5 +26,7 @@ def start_torch(threads: int) -> None:
 
     gc.freeze()
     gc.enable()
+    if training:  # vanishing gradients are otherwise many times slower to compute with
+        torch.set_flush_denormal(True)
     if threads:
         torch.set_num_threads(threads)

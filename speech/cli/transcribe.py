@@ -9,8 +9,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from speech import ranks
 from speech.cli.arguments import add_runtime_arguments, positive
 from speech.cli.console import progress_bar, report, show
+from speech.cli.recognition import add_recognition_arguments, engine_from
 from speech.cli.runtime import start_torch
 from speech.errors import SpeechError
 from speech.files import atomic_path
@@ -27,16 +29,16 @@ if TYPE_CHECKING:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="+", metavar="FILE", help="a file, a folder, or - for stdin")
 
-    add = parser.add_argument_group("recognition").add_argument
-    add("--model", default="base", help="a Whisper size, folder or hub repository (default: base)")
-    add("--language", help="a code or an English name (default: detected for each file)")
+    add = add_recognition_arguments(parser).add_argument
+    add(
+        "--model",
+        default="base",
+        help="a Whisper size, folder or hub repository, or a trained model",
+    )
     add("--task", choices=TASKS, default="transcribe", help="translate gives English")
     add("--initial-prompt", metavar="TEXT", help="text whose spellings and style to follow")
-    add("--beam-size", type=positive, metavar="N", help="1 is greedy (default: a beam if unsure)")
     add("--channels", choices=CHANNEL_MODES, default="mix", help="each keeps a call's sides apart")
     add("--no-vad", action="store_true", help="also transcribe what does not sound like speech")
-    add("--no-skip-padding", action="store_true", help="pad every clip to 30 s, which is slower")
-    add("--precision", default="auto", help="auto, float32, int8 (CPU) or float16 (CUDA)")
 
     add = parser.add_argument_group("output").add_argument
     add("-f", "--output-format", choices=(*FORMATS, "all"), default="txt", help="default: txt")
@@ -49,6 +51,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    failed = _transcribe(args)
+    if ranks.count() > 1:  # torchrun stops all ranks once one fails, so each waits for the rest
+        with ranks.joined():
+            failed = any(ranks.gather(failed))
+    return int(failed)
+
+
+def _transcribe(args: argparse.Namespace) -> bool:
+    from speech.audio.container import STANDARD_INPUT
     from speech.audio.reading import Recording
     from speech.transcribe.inputs import gather
 
@@ -61,18 +72,20 @@ def run(args: argparse.Namespace) -> int:
         channels=args.channels,
     )
     inputs, problems = gather(args.files)
+    if ranks.count() > 1 and (not args.output_dir or STANDARD_INPUT in args.files):
+        raise SpeechError("under torchrun, transcribe needs --output-dir, and files to read")
     output = _Folder(args, inputs) if args.output_dir else _StandardOutput(args, inputs)
+    problems = list(ranks.share(problems))
     for problem in problems:
         report(problem)
     failed = bool(problems)
     if not output.inputs:
-        return int(failed)
+        return failed
 
     start_torch(args.threads)
     from speech.transcribe import pipeline
-    from speech.transcribe.recognizer import load_engine
 
-    engine = load_engine(args.model, args.device, args.precision, not args.no_skip_padding)
+    engine = engine_from(args)
     options = engine.resolve(options)
     recordings = (Recording(item.source) for item in output.inputs)
     shape = "{percentage:3.0f}%|{bar}| {elapsed}<{remaining} {desc}"
@@ -96,7 +109,7 @@ def run(args: argparse.Namespace) -> int:
             for warning in job.recording.warnings:
                 report(f"{job.recording.name}: warning: {warning}")
             finished += 1
-    return int(failed)
+    return failed
 
 
 def _layout(args: argparse.Namespace) -> Layout:
@@ -140,6 +153,7 @@ class _Folder:
         except OSError as error:
             cause = "it is a file" if self._folder.is_file() else error.strerror
             raise SpeechError(f"cannot write in {self._folder}: {cause}") from error
+        inputs = list(ranks.share(inputs))  # before skipping, which the other ranks affect
         self.inputs = [
             item
             for item in inputs

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any, Protocol, TypeVar
 
 import torch
@@ -43,8 +44,12 @@ class Hypothesis:
         return len(self.scores) > len(self.tokens)
 
     @property
+    def total_score(self) -> float:
+        return sum(self.scores)
+
+    @property
     def mean_score(self) -> float:
-        return sum(self.scores) / max(1, len(self.scores))
+        return self.total_score / max(1, len(self.scores))
 
 
 _DEAD = Hypothesis((), (-torch.inf,), (0,))
@@ -58,11 +63,14 @@ def beam_search(
     beam_size: int = 1,
     device: torch.device | str = "cpu",
     give_up: Callable[[Sequence[int]], bool] = lambda tokens: False,
+    by_mean: bool = True,
 ) -> list[Hypothesis]:
-    """The hypothesis with the best mean score for each item, of at most `max_lengths` tokens.
+    """The best hypothesis for each item, of at most `max_lengths` tokens.
 
-    An item also stops once `give_up` is true of its leading hypothesis.
+    An item also stops once `give_up` is true of its leading hypothesis. Ranking `by_mean` offsets
+    an attention decoder's liking for short answers; CTC has none, and needs the total.
     """
+    rank = attrgetter("mean_score" if by_mean else "total_score")
     states = [scorer.start(beam_size) for scorer in scorers]
     items = list(range(len(max_lengths)))
     finished: list[list[Hypothesis]] = [[] for _ in items]
@@ -86,7 +94,7 @@ def beam_search(
                 for offer in zip(tokens[row], scores[row], strict=True)
             ]
             grown = _grow(beams, offers, finished[item], end_token, beam_size)
-            if not grown or _is_settled(finished[item], grown[0][1], beam_size):
+            if not grown or _is_settled(finished[item], grown[0][1], beam_size, rank):
                 continue
             leader = grown[0][1]
             if len(leader.tokens) >= max_lengths[item] or give_up(leader.tokens):
@@ -102,7 +110,7 @@ def beam_search(
             newest = prefixes.new_tensor([beam.tokens[-1:] or (end_token,) for beam in beams])
             prefixes = torch.cat([prefixes[parents], newest], 1)
             states = [s.select(new, parents) for s, (_, new) in zip(scorers, scored, strict=True)]
-    return [max(found, key=lambda h: h.mean_score, default=_DEAD) for found in finished]
+    return [max(found, key=rank, default=_DEAD) for found in finished]
 
 
 def _best(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
@@ -122,7 +130,7 @@ def _grow(
     beam_size: int,
 ) -> list[tuple[int, Hypothesis]]:
     """The best continuations, each with its parent's row. Those that end join `finished`."""
-    totals = {row: sum(beams[row].scores) for row in {row for row, _, _ in offers}}
+    totals = {row: beams[row].total_score for row in {row for row, _, _ in offers}}
     ranked = sorted(offers, key=lambda offer: -(totals[offer[0]] + offer[2]))
     grown: list[tuple[int, Hypothesis]] = []
     for row, token, score in ranked:
@@ -135,9 +143,14 @@ def _grow(
     return grown
 
 
-def _is_settled(finished: list[Hypothesis], leader: Hypothesis, beam_size: int) -> bool:
+def _is_settled(
+    finished: list[Hypothesis],
+    leader: Hypothesis,
+    beam_size: int,
+    rank: Callable[[Hypothesis], float],
+) -> bool:
     """Whether a beam's worth has ended, and the best of those outscores the best still open."""
-    return len(finished) >= beam_size and max(h.mean_score for h in finished) >= leader.mean_score
+    return len(finished) >= beam_size and max(map(rank, finished)) >= rank(leader)
 
 
 def _compact(slots: list[int]) -> list[int]:

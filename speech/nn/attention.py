@@ -4,21 +4,33 @@ A key's score gets a bias of log(count), where count is how many positions the k
 1 for an ordinary key, 0 for padding, and more for a key that pools several.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
 
 from speech.nn.linear import PretrainedLinear
 
+AttentionKind = Literal["additive", "dot", "location"]
+_LOCATION_REACH = 15  # positions to each side. Wider sees across longer pauses, and costs more.
+
 
 @dataclass(frozen=True)
 class AttentionState:
     """What is attended to, projected once."""
 
-    keys: Tensor  # (B, heads, T, D / heads)
-    values: Tensor  # the same shape
-    bias: Tensor | None  # from `key_bias`; broadcasts to (B, heads, queries, T)
+    keys: Tensor  # (B, T, D), or with heads (B, heads, T, D / heads)
+    values: Tensor  # the same layout
+    bias: Tensor | None  # from `key_bias`; broadcasts to the scores
+    previous: Tensor | None = None  # (B, T): the last step's weights
+    coverage: Tensor | None = None  # (B, T): the sum of the weights of all earlier steps
+
+    def select(self, rows: list[int], *, same_memory: bool = False) -> "AttentionState":
+        """The state of those rows. `same_memory` says that each keeps its keys and values."""
+        names = ["previous", "coverage"] + ([] if same_memory else ["keys", "values", "bias"])
+        present = {name: part for name in names if (part := getattr(self, name)) is not None}
+        return replace(self, **{name: part[rows] for name, part in present.items()})
 
 
 def key_bias(counts: Tensor, dtype: torch.dtype) -> Tensor:
@@ -34,6 +46,70 @@ def attention_weights(scores: Tensor, bias: Tensor | None) -> Tensor:
     # A finite floor keeps an all-padding row, and its gradient, free of NaN.
     scores = (scores + bias).masked_fill(padding, torch.finfo(scores.dtype).min)
     return scores.softmax(-1).masked_fill(padding, 0)
+
+
+class Attention(nn.Module):
+    """Attention that takes one query a step, as a recurrent decoder asks.
+
+    additive: v . tanh(W query + U key)              (Bahdanau et al., 2015, appendix A.1.2)
+    location: adds filters over the last weights     (Chorowski et al., 2015, equation 9)
+    dot:      W query . U key / sqrt(size)           (Luong et al., 2015, section 3.1)
+
+    With `coverage`, the sum of earlier weights enters the score (See et al., 2017, equation 11).
+    """
+
+    def __init__(
+        self,
+        kind: AttentionKind,
+        query_size: int,
+        memory_size: int,
+        size: int,
+        *,
+        coverage: bool = False,
+    ) -> None:
+        super().__init__()
+        self.query = nn.Linear(query_size, size)
+        self.key = nn.Linear(memory_size, size, bias=False)
+        self.energy = None if kind == "dot" else nn.Linear(size, 1, bias=False)
+        # The paper's filters and their projection are both linear, so one matrix is the two.
+        located = kind == "location"
+        self.location = nn.Linear(2 * _LOCATION_REACH + 1, size, bias=False) if located else None
+        # Zero at first, so that coverage can be added to a trained model without upsetting it.
+        self.coverage = (
+            nn.Parameter(torch.zeros(1 if kind == "dot" else size)) if coverage else None
+        )
+
+    def start(self, memory: Tensor, mask: Tensor) -> AttentionState:
+        """Project `memory`, (B, T, D). `mask`, (B, T), is true where it is valid."""
+        memory = memory.masked_fill(~mask[..., None], 0)
+        keys = self.key(memory)
+        nothing = torch.zeros(mask.shape, dtype=keys.dtype, device=mask.device)
+        # Speech starts at the start, and saying so lets location-aware attention find it sooner.
+        first = nothing.index_fill(1, torch.zeros(1, dtype=torch.long, device=mask.device), 1)
+        return AttentionState(keys, memory, key_bias(mask, keys.dtype), first, nothing)
+
+    def forward(
+        self, query: Tensor, state: AttentionState
+    ) -> tuple[Tensor, Tensor, AttentionState]:
+        """(B, Q) to the context, (B, D), the weights, (B, T), and the next state."""
+        assert state.previous is not None
+        assert state.coverage is not None
+        query = self.query(query)[:, None]
+        if self.energy is None:
+            scores = ((query * query.shape[-1] ** -0.5) @ state.keys.mT)[:, 0]
+            if self.coverage is not None:
+                scores = scores + state.coverage * self.coverage
+        else:
+            hidden = state.keys + query
+            if self.location is not None:
+                around = nn.functional.pad(state.previous, (_LOCATION_REACH,) * 2)
+                hidden += self.location(around.unfold(1, self.location.in_features, 1))
+            if self.coverage is not None:
+                hidden += state.coverage[..., None] * self.coverage
+            scores = self.energy(hidden.tanh_())[..., 0]
+        weights = attention_weights(scores, state.bias)
+        context = (weights[:, None] @ state.values)[:, 0]
+        return context, weights, replace(state, previous=weights, coverage=state.coverage + weights)
 
 
 class MultiHeadAttention(nn.Module):

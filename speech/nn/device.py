@@ -4,14 +4,20 @@ import re
 
 import torch
 
+from speech import ranks
 from speech.errors import SpeechError
 from speech.nn.linear import int8_works
 
 
 def choose_device(name: str) -> torch.device:
-    """The device called `name`; for "auto", CUDA when there is one."""
+    """The device called `name`; for "auto", CUDA when there is one.
+
+    Under `torchrun`, "cuda" is the GPU of this process's rank.
+    """
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
+    if name == "cuda" and ranks.count() > 1:
+        name = f"cuda:{ranks.local_rank()}"
     if not re.fullmatch(r"cpu|cuda(:(0|[1-9]\d?))?", name):
         raise SpeechError(f"the device must be auto, cpu, cuda or cuda:N, not {name!r}")
     device = torch.device(name)

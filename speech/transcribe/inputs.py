@@ -1,19 +1,14 @@
 """Turning paths into recordings, each with an output name that no other has."""
 
 import os
-import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from speech.audio.container import STANDARD_INPUT, has_audio
-
-# In a folder, these are taken even if they do not open, so that a broken one is reported.
-_MEDIA_SUFFIX = re.compile(
-    r"\.(wav|flac|mp3|og[ga]|opus|m4[ab]|aac|webm|wma|aiff?|amr|caf|mk[av]|mp4|mov|avi)", re.I
-)
+from speech.audio.container import STANDARD_INPUT
+from speech.audio.folders import audio_in
 
 
 @dataclass(frozen=True)
@@ -30,7 +25,7 @@ def gather(arguments: Sequence[str]) -> tuple[list[Input], list[str]]:
         if argument == STANDARD_INPUT:
             found[argument] = argument, Path("stdin")
         elif argument and os.path.isdir(argument):
-            paths = list(_audio_in(argument, problems))
+            paths = list(audio_in(argument, problems))
             if not paths:
                 problems.append(f"{argument}: there is no audio in this folder")
             for path in paths:
@@ -40,20 +35,6 @@ def gather(arguments: Sequence[str]) -> tuple[list[Input], list[str]]:
     sources = [source for source, _ in found.values()]
     stems = _distinct_stems([name for _, name in found.values()], list(map(Path, found)))
     return list(map(Input, sources, stems)), problems
-
-
-def _audio_in(folder: str, problems: list[str]) -> Iterator[Path]:
-    def report(error: OSError) -> None:
-        problems.append(f"{error.filename}: {error.strerror}")
-
-    for parent, folders, names in os.walk(folder, onerror=report):
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        for path in (Path(parent, name) for name in sorted(names) if not name.startswith(".")):
-            if path.exists() and not path.is_file():  # opening a pipe would wait for ever
-                continue
-            verdict = has_audio(path)
-            if verdict or (verdict is None and _MEDIA_SUFFIX.fullmatch(path.suffix)):
-                yield path
 
 
 def _distinct_stems(names: list[Path], paths: list[Path]) -> list[Path]:

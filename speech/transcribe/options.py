@@ -1,5 +1,6 @@
 """The settings of one transcription."""
 
+import os
 from dataclasses import dataclass
 from typing import Literal, TypedDict
 
@@ -7,7 +8,18 @@ from speech.errors import SpeechError
 
 TASKS = ("transcribe", "translate")
 CHANNEL_MODES = ("mix", "each")
+SEARCHES = ("greedy", "ctc", "attention", "joint")
 MAX_BEAM_SIZE = 32
+
+
+class SearchKeywords(TypedDict, total=False):
+    """How a model that was trained here is decoded. None leaves the model's own setting."""
+
+    search: Literal["greedy", "ctc", "attention", "joint"] | None
+    ctc_weight: float | None
+    lm: str | os.PathLike[str] | None
+    lm_weight: float | None
+    word_bonus: float | None
 
 
 class Keywords(TypedDict, total=False):
@@ -26,7 +38,7 @@ class Options:
     language: str | None = None
     task: str = "transcribe"
     initial_prompt: str | None = None
-    beam_size: int | None = None  # None is greedy, with a beam only where the model is unsure
+    beam_size: int | None = None  # None is the model's own
     vad: bool = True
     channels: str = "mix"
 

@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 
 from speech.audio.reading import Recording
 from speech.errors import AudioError, SpeechError
+from speech.models.checkpoint import trained_model
 from speech.models.whisper.checkpoint import find_checkpoint
 from speech.nn.device import choose_device, choose_precision
 from speech.transcribe import pipeline
 from speech.transcribe.engine import Engine
-from speech.transcribe.options import Keywords, Options
+from speech.transcribe.options import Keywords, Options, SearchKeywords
 from speech.transcribe.transcript import Segment, Transcript
 from speech.transcribe.whisper_engine import WhisperEngine
 
@@ -28,20 +29,37 @@ def load(
     device: str = "auto",
     precision: str = "auto",
     skip_padding: bool = True,
+    **decoding: Unpack[SearchKeywords],
 ) -> "Recognizer":
-    """Load a Whisper model by size, Hugging Face repository or folder.
+    """Load Whisper by size, Hugging Face repository or folder, or a file that training wrote.
 
     `device` is auto, cpu, cuda or cuda:N. `precision` is auto, float32, int8 (CPU) or float16
-    (CUDA). With `skip_padding` off, every clip is padded to Whisper's full window.
+    (CUDA). With `skip_padding` off, every clip is padded to Whisper's full window. A trained
+    model also takes `search`, `ctc_weight`, `lm`, `lm_weight` and `word_bonus`.
     """
-    return Recognizer(load_engine(model, device, precision, skip_padding))
+    return Recognizer(load_engine(model, device, precision, skip_padding, decoding))
 
 
 def load_engine(
-    model: str | os.PathLike[str], device: str, precision: str, skip_padding: bool
+    model: str | os.PathLike[str],
+    device: str,
+    precision: str,
+    skip_padding: bool,
+    decoding: SearchKeywords,
 ) -> Engine[Any]:
+    if unknown := set(decoding) - set(SearchKeywords.__annotations__):
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     place = choose_device(device)
     dtype = choose_precision(precision, place)
+    given = {name: value for name, value in decoding.items() if value is not None}
+    if path := trained_model(model):
+        if not skip_padding:
+            raise SpeechError("a trained model keeps the padding mode that it was trained with")
+        from speech.transcribe.birnn_engine import BiRNNEngine
+
+        return BiRNNEngine(path, place, dtype, given)
+    if given:
+        raise SpeechError(f"{min(given)} is for models from `speech train`, not for Whisper")
     folder = find_checkpoint(model if isinstance(model, str) else Path(model))
     return WhisperEngine(folder, place, dtype, skip_padding=skip_padding)
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -14,7 +13,7 @@ from speech.decoding.search import beam_search
 from speech.errors import SpeechError
 from speech.models.whisper.checkpoint import read_settings
 from speech.models.whisper.config import POSITION_SAMPLES, SAMPLE_RATE
-from speech.models.whisper.encoder import Pooled
+from speech.models.whisper.encoder import Pooled, levelled
 from speech.models.whisper.model import Whisper
 from speech.models.whisper.scorer import WhisperScorer
 from speech.text.languages import language_code
@@ -26,15 +25,12 @@ from speech.transcribe.word_times import timed_words, token_starts
 _POSITION_S = POSITION_SAMPLES / SAMPLE_RATE
 _ENGLISH_ONLY_VOCABULARY = 51_864
 # The decoder's keys and values for one batch. More shares its weights among more clips.
-_BATCH_BYTES = {"cpu": 256 << 20, "cuda": 2 << 30}
+_BATCH_BYTES = {"cpu": 192 << 20, "cuda": 2 << 30}
 _MIN_BATCH_POSITIONS = 3000  # so that the largest models still batch
-# Clips are scaled into this range of peaks: Whisper does not normalise, and hears faint ones badly.
-_PEAK_RANGE = (0.25, 1.0)
 # English takes about 4 tokens a second, and scripts that are spelled in bytes up to ten times that.
 _MAX_TOKENS_PER_S = 40
-# A beam seldom changes a greedy reading that scores above this, so only the rest pay for one.
-_UNSURE_SCORE = -0.35
-_UNSURE_BEAM_SIZE = 4
+# Beams share their clip's keys and values, so three cost little more than one.
+_BEAM_SIZE = 3
 
 
 @dataclass(frozen=True)
@@ -88,17 +84,15 @@ class WhisperEngine:
 
     @torch.inference_mode()
     def encode(self, samples: Samples) -> Clip:
-        samples = samples - samples.mean()
-        peak = max(float(np.abs(samples).max()), 1e-5)
-        scaled = torch.from_numpy(samples) * (float(np.clip(peak, *_PEAK_RANGE)) / peak)
-        audio = self.model.encode(scaled.to(self.model.device), skip_padding=self._skip_padding)
+        scaled = levelled(torch.from_numpy(samples)).to(self.model.device)
+        audio = self.model.encode(scaled, skip_padding=self._skip_padding)
         return Clip(audio, max(1, len(samples) // POSITION_SAMPLES))
 
     @torch.inference_mode()
     def identify(self, clips: Sequence[Clip]) -> list[dict[str, float]]:
         decoder, languages = self.model.decoder, self.tokenizer.languages
         found = {}
-        for batch in self._batches(clips, range(len(clips)), 1):
+        for batch in self._batches(clips, 1):
             state = decoder.start([clips[index].audio for index in batch])
             hidden = decoder(self._tensor([[self.tokenizer.start]] * len(batch)), state)[0]
             del state
@@ -112,17 +106,12 @@ class WhisperEngine:
         self, clips: Sequence[Clip], languages: Sequence[str], options: Options
     ) -> list[Reading]:
         found: dict[int, Reading] = {}
-
-        def search(indices: Sequence[int], beam_size: int) -> None:
-            for batch in self._batches(clips, indices, beam_size):
-                starts = [self._start(languages[index], options.task) for index in batch]
-                chosen = [clips[index] for index in batch]
-                readings = self._read_batch(chosen, self._context(options), starts, beam_size)
-                found.update(zip(batch, readings, strict=True))
-
-        search(range(len(clips)), options.beam_size or 1)
-        if options.beam_size is None:
-            search([i for i in found if found[i].score < _UNSURE_SCORE], _UNSURE_BEAM_SIZE)
+        beam_size = options.beam_size or _BEAM_SIZE
+        for batch in self._batches(clips, beam_size):
+            starts = [self._start(languages[index], options.task) for index in batch]
+            chosen = [clips[index] for index in batch]
+            readings = self._read_batch(chosen, self._context(options), starts, beam_size)
+            found.update(zip(batch, readings, strict=True))
         return [found[index] for index in range(len(clips))]
 
     @property
@@ -144,14 +133,12 @@ class WhisperEngine:
     def _tensor(self, tokens: list[list[int]]) -> Tensor:
         return torch.tensor(tokens, device=self.model.device)
 
-    def _batches(
-        self, clips: Sequence[Clip], indices: Sequence[int], beam_size: int
-    ) -> Iterator[list[int]]:
+    def _batches(self, clips: Sequence[Clip], beam_size: int) -> Iterator[list[int]]:
         """Indices of clips of similar length, as many at once as the memory budget allows."""
         config = self.model.config
         position_bytes = 2 * config.decoder_layers * config.d_model * self.model.dtype.itemsize
         budget = max(_BATCH_BYTES[self.model.device.type] // position_bytes, _MIN_BATCH_POSITIONS)
-        order = sorted(indices, key=lambda index: -clips[index].positions)
+        order = sorted(range(len(clips)), key=lambda index: -clips[index].positions)
         while order:
             longest = clips[order[0]]
             # Each beam keeps its own tokens: about one for every ten positions, and some spare.

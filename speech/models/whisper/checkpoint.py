@@ -13,6 +13,7 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from speech.errors import SpeechError
+from speech.files import file_identity
 from speech.models.whisper.config import WhisperConfig
 
 _SIZES = ("tiny", "base", "small", "medium")
@@ -164,7 +165,5 @@ def read_weights(folder: Path) -> dict[str, Tensor]:
 
 
 def fingerprint(folder: Path) -> str:
-    """Changes whenever the weights do, without the seconds that hashing them would take."""
-    files = [(path.resolve(), path.stat()) for path in _weight_files(folder)]
-    facts = [(str(path), stat.st_size, stat.st_mtime_ns) for path, stat in files]
+    facts = list(map(file_identity, _weight_files(folder)))
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:24]

@@ -10,6 +10,9 @@ from speech.audio.spectrogram import Spectrogram
 from speech.models.whisper.config import POSITION_SAMPLES, SAMPLE_RATE, WhisperConfig
 from speech.nn.transformer import EncoderBlock
 
+# Clips are scaled into this range of peaks: Whisper does not normalise, and hears faint ones badly.
+_LOWEST_PEAK, _HIGHEST_PEAK = 0.25, 1.0
+
 
 @dataclass(frozen=True)
 class Pooled:
@@ -58,6 +61,13 @@ class WhisperEncoder(nn.Module):
                 extra = silence[index].vectors.expand(batch, -1, -1)
                 hidden = block(hidden, extra, silence[index].counts_after(length)[None])
         yield hidden
+
+
+def levelled(samples: Tensor) -> Tensor:
+    """`samples` with no offset, and at a level that Whisper hears well."""
+    samples = samples - samples.mean()
+    peak = samples.abs().max().clamp(min=1e-5)
+    return samples * (peak.clamp(_LOWEST_PEAK, _HIGHEST_PEAK) / peak)
 
 
 def log_mel(spectrogram: Spectrogram, samples: Tensor, positions: int) -> Tensor:

@@ -1,13 +1,14 @@
 """A whole Whisper model, loaded and ready for inference."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 
-from speech.errors import SpeechError
 from speech.files import cache_dir
+from speech.models.checkpoint import load_weights
 from speech.models.whisper import checkpoint
 from speech.models.whisper.config import POSITION_SAMPLES
 from speech.models.whisper.decoder import WhisperDecoder
@@ -31,11 +32,7 @@ class Whisper(nn.Module):
         self.dtype = torch.float32 if dtype == torch.int8 else dtype  # of the activations
         self.encoder = WhisperEncoder(self.config)
         self.decoder = WhisperDecoder(self.config)
-        try:
-            self.load_state_dict(checkpoint.read_weights(folder), assign=True)
-        except RuntimeError as error:
-            cause = str(error).splitlines()[1].strip()[:200]
-            raise SpeechError(f"{folder}: the weights do not fit config.json: {cause}") from error
+        load_weights(self, checkpoint.read_weights(folder), folder, assign=True)
         self.requires_grad_(False).eval()
         if dtype == torch.int8:
             quantize(self, softmax_layer="decoder.output")
@@ -46,8 +43,8 @@ class Whisper(nn.Module):
         else:
             self.to(device, dtype)
         self.spectrogram = whisper_spectrogram(self.config).to(device)
-        key = f"{checkpoint.fingerprint(folder)}-{str(dtype).removeprefix('torch.')}"
-        self._silence_path = cache_dir() / f"silence-1-{key}.safetensors"
+        self.cache_key = f"{checkpoint.fingerprint(folder)}-{str(dtype).removeprefix('torch.')}"
+        self._silence_path = cache_dir() / f"silence-1-{self.cache_key}.safetensors"
 
     @cached_property
     def silence(self) -> Silence:
@@ -61,12 +58,25 @@ class Whisper(nn.Module):
 
     def encode(self, samples: Tensor, *, skip_padding: bool) -> Pooled:
         """Encode one clip, (samples,), of at most a window. Its own positions come first."""
+        features, silence = self._window(samples, skip_padding)
+        if silence is None:
+            hidden = self.encoder(features)[0]
+            return Pooled(hidden, torch.ones(len(hidden), device=self.device))
+        *inner, last = silence
+        hidden = self.encoder(features, inner)[0]
+        return Pooled(torch.cat([hidden, last.vectors]), last.counts_after(len(hidden)))
+
+    def layers(self, samples: Tensor, *, skip_padding: bool) -> Iterator[Tensor]:
+        """The first block's input, then each block's output, (T, D), without the padding."""
+        for hidden in self.encoder.layers(*self._window(samples, skip_padding)):
+            yield hidden[0, : len(samples) // POSITION_SAMPLES]
+
+    def _window(self, samples: Tensor, skip_padding: bool) -> tuple[Tensor, list[Pooled] | None]:
+        """The features to compute on, and what stands in for the rest of the window."""
         window = self.config.max_source_positions
         positions = len(samples) // POSITION_SAMPLES + _MARGIN_POSITIONS
         positions += -positions % _LENGTH_STEP
         if not skip_padding or positions >= window:
-            hidden = self.encoder(log_mel(self.spectrogram, samples, window))[0]
-            return Pooled(hidden, torch.ones(window, device=self.device))
-        *inner, last = self.silence.after(positions, self.dtype)
-        hidden = self.encoder(log_mel(self.spectrogram, samples, positions), inner)[0]
-        return Pooled(torch.cat([hidden, last.vectors]), last.counts_after(positions))
+            return log_mel(self.spectrogram, samples, window), None
+        silence = self.silence.after(positions, self.dtype)
+        return log_mel(self.spectrogram, samples, positions), silence

@@ -1,0 +1,44 @@
+"""Checking a corpus, completing its splits, and writing its manifests."""
+
+from data_tools.corpus import SPLITS, Corpus, Request
+from data_tools.splitting import hold_out, shared_speakers
+from speech.cli.console import progress_bar, report
+from speech.errors import SpeechError
+from speech.files import write_lines
+from speech.training.manifest import write_manifest
+from speech.training.screening import screen
+
+
+def write_speech(found: Corpus, request: Request) -> list[str]:
+    """Returns a line that describes each manifest."""
+    corpus: Corpus = {}
+    measured: set[tuple[object, ...]] = set()
+    for split in (split for split in reversed(SPLITS) if split in found):
+        with progress_bar(len(found[split]), iterable=found[split], desc=split) as bar:
+            usable = screen(bar, request.rejects, fill_durations=True)
+        corpus[split] = []
+        for utterance in usable:
+            if (audio := (utterance.path, utterance.offset_s)) in measured:
+                request.rejects.add("whose audio is listed twice", utterance.id)
+            else:
+                corpus[split].append(utterance)
+            measured.add(audio)
+    if not any(corpus.values()):
+        raise SpeechError("no usable utterance was found")
+    if corpus.get("train") and not corpus.get("dev"):
+        corpus = hold_out(corpus, ["dev"] if corpus.get("test") else ["dev", "test"])
+    if shared := sorted(shared_speakers(corpus)):
+        names = ", ".join(shared[:5])
+        report(
+            f"warning: dev or test shares {len(shared)} of train's speakers ({names}), "
+            "so its score will flatter new voices"
+        )
+
+    lines = []
+    for split in SPLITS:
+        path, utterances = request.output_dir / f"{split}.jsonl", corpus.get(split, [])
+        write_manifest(path, utterances)
+        minutes = sum(utterance.duration_s for utterance in utterances) / 60
+        lines.append(f"{path}: {len(utterances)} utterances, {minutes:.1f} min")
+    write_lines(request.output_dir / "left-out.txt", request.rejects.lines())
+    return lines

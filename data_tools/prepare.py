@@ -1,0 +1,52 @@
+"""write a corpus's train, dev and test manifests"""
+
+import argparse
+import importlib
+from pathlib import Path
+
+from speech.cli.console import report, show
+from speech.errors import SpeechError
+
+# Each corpus's module and reader. They are imported late, to keep `speech --help` quick.
+_CORPORA = {
+    "an4": "an4.read",
+    "librispeech": "librispeech.read",
+    "mini-librispeech": "librispeech.read_mini",
+    "common-voice": "common_voice.read",
+    "speech-commands": "speech_commands.read",
+    "kaldi": "kaldi.read",
+    "folder": "folder.read",
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("corpus", choices=_CORPORA, metavar="CORPUS", help=", ".join(_CORPORA))
+    add("-o", "--output-dir", type=Path, required=True, metavar="DIR")
+    add(
+        "--source",
+        type=Path,
+        action="append",
+        metavar="PATH",
+        help="a folder, table or tar file to read; may be repeated (default: download)",
+    )
+    add("--parts", metavar="A,B", help="of LibriSpeech, such as train-clean-100,dev-clean")
+
+
+def run(args: argparse.Namespace) -> int:
+    from data_tools.corpus import Request
+    from data_tools.manifests import write_speech
+
+    if args.parts and "librispeech" not in args.corpus:
+        raise SpeechError(f"--parts is for LibriSpeech; {args.corpus} has none")
+    parts = list(dict.fromkeys(p.strip() for p in args.parts.split(","))) if args.parts else []
+    request = Request(args.output_dir, args.source or [], parts)
+    module, reader = _CORPORA[args.corpus].split(".")
+    corpus = getattr(importlib.import_module(f"data_tools.{module}"), reader)(request)
+    try:
+        lines = write_speech(corpus, request)
+    finally:
+        for line in request.rejects.summary():
+            report(f"left out {line}")
+    show("".join(f"{line}\n" for line in lines))
+    return 0

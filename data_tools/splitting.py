@@ -1,0 +1,47 @@
+"""Dividing utterances so that no speaker, and no recording, is on both sides."""
+
+import hashlib
+from collections import defaultdict
+
+from data_tools.corpus import Corpus
+from speech.errors import SpeechError
+from speech.training.manifest import Utterance
+
+_SHARE = 0.1
+_MOST_S = 5 * 3600  # more than this measures no better, and is missed in training
+
+
+def hold_out(corpus: Corpus, splits: list[str]) -> Corpus:
+    """Move about a tenth of train to each of `splits`, as far as there are groups to move."""
+    groups: dict[str, list[Utterance]] = defaultdict(list)
+    for utterance in corpus["train"]:
+        groups[utterance.speaker or utterance.path.name].append(utterance)
+    if len(groups) == 1:  # one voice, which is then the voice to be recognised
+        groups = {utterance.id: [utterance] for utterance in corpus["train"]}
+    if len(groups) < 2:
+        raise SpeechError("at least two usable utterances are needed, for train and for dev")
+    sizes_s = {name: sum(u.duration_s for u in group) for name, group in groups.items()}
+    wanted_s = min(_SHARE * sum(sizes_s.values()), _MOST_S)
+    # The order follows from the names, so a few more recordings do not reshuffle the rest.
+    order = sorted(groups, key=lambda name: hashlib.sha256(ascii(name).encode()).digest())
+    result = dict(corpus)
+    splits = splits[: len(order) - 1]
+    for done, split in enumerate(splits):
+        taken, taken_s = [], 0.0
+        for name in order:
+            if taken_s + sizes_s[name] <= 1.2 * wanted_s and taken_s < wanted_s:
+                taken.append(name)
+                taken_s += sizes_s[name]
+        spare = len(order) - (len(splits) - done)  # a group stays for train, and each later split
+        taken = taken[:spare] or [min(order, key=sizes_s.__getitem__)]
+        result[split] = [utterance for name in sorted(taken) for utterance in groups.pop(name)]
+        order = [name for name in order if name in groups]
+    left = {utterance.id for group in groups.values() for utterance in group}
+    result["train"] = [utterance for utterance in corpus["train"] if utterance.id in left]
+    return result
+
+
+def shared_speakers(corpus: Corpus) -> set[str]:
+    """Those of train who also speak in dev or test."""
+    held = {u.speaker for split in corpus if split != "train" for u in corpus[split]}
+    return {u.speaker for u in corpus.get("train", []) if u.speaker and u.speaker in held}

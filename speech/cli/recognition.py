@@ -1,0 +1,34 @@
+"""The flags that choose how a model recognises, for every command that runs one."""
+
+import argparse
+from typing import TYPE_CHECKING, Any, cast
+
+from speech.cli.arguments import positive
+from speech.transcribe.options import SEARCHES, SearchKeywords
+
+if TYPE_CHECKING:
+    from speech.transcribe.engine import Engine
+
+
+def add_recognition_arguments(parser: argparse.ArgumentParser) -> "argparse._ArgumentGroup":
+    group = parser.add_argument_group("recognition")
+    add = group.add_argument
+    add("--language", help="a code or an English name (default: detected for each file)")
+    add("--beam-size", type=positive, metavar="N", help="1 is greedy (default: 3 for Whisper)")
+    add("--no-skip-padding", action="store_true", help="pad every clip to 30 s, which is slower")
+    add("--precision", default="auto", help="auto, float32, int8 (CPU) or float16 (CUDA)")
+
+    add = parser.add_argument_group("trained models (defaults come from the model)").add_argument
+    add("--search", choices=SEARCHES, help="greedy CTC, or a beam over CTC, attention or both")
+    add("--ctc-weight", type=float, metavar="W", help="CTC's share of a joint search, 0 to 1")
+    add("--lm", metavar="FILE", help="an ARPA file, or a .txt or .jsonl to build a trigram from")
+    add("--lm-weight", type=float, metavar="W")
+    add("--word-bonus", type=float, metavar="B", help="with --lm; higher gives more words")
+    return group
+
+
+def engine_from(args: argparse.Namespace) -> "Engine[Any]":
+    from speech.transcribe.recognizer import load_engine
+
+    decoding = cast(SearchKeywords, {n: getattr(args, n) for n in SearchKeywords.__annotations__})
+    return load_engine(args.model, args.device, args.precision, not args.no_skip_padding, decoding)

@@ -1,0 +1,33 @@
+"""Running a recogniser over a manifest's utterances."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from speech.training.manifest import Utterance
+from speech.transcribe import pipeline
+from speech.transcribe.birnn_engine import BiRNNEngine
+from speech.transcribe.engine import Engine
+from speech.transcribe.options import Options
+
+_LONGEST_WHOLE_S = 40  # above any utterance of the public corpora
+_AT_ONCE = 64
+
+
+def hear(engine: Engine[Any], utterances: Sequence[Utterance], options: Options) -> Iterator[str]:
+    """The text of each. A trained model reads an utterance whole, as it did in training.
+
+    Whisper, and anything long, go the way of `speech transcribe`.
+    """
+    for start in range(0, len(utterances), _AT_ONCE):
+        group = dict(enumerate(utterances[start : start + _AT_ONCE]))
+        texts: dict[int, str] = {}
+        if isinstance(engine, BiRNNEngine):
+            whole = [index for index in group if group[index].duration_s <= _LONGEST_WHOLE_S]
+            clips = [engine.encode(group[i].recording().read(engine.sample_rate)) for i in whole]
+            for index, (tokens, _) in zip(whole, engine.decode(clips, options), strict=True):
+                texts[index] = engine.model.vocabulary.decode(tokens)
+        rest = [index for index in group if index not in texts]
+        jobs = pipeline.run(engine, (group[index].recording() for index in rest), options)
+        for index, (job, segments) in zip(rest, jobs, strict=True):
+            texts[index] = job.finish(segments).text
+        yield from (texts[index] for index in group)

@@ -1,0 +1,74 @@
+"""Pictures of what a model does with one input."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from speech.audio.resampling import Samples
+from speech.audio.spectrogram import Spectrogram
+from speech.decoding.ctc import BLANK, align
+from speech.errors import SpeechError
+from speech.files import atomic_path
+from speech.transcribe.birnn_engine import BiRNNEngine
+from speech.transcribe.options import Options
+
+_RANGE_DB = 80
+_INCHES_A_TOKEN = 0.11
+
+
+def save(figure: Figure, path: Path) -> None:
+    kind = path.suffix[1:].lower()
+    if kind not in ("png", "svg", "pdf"):
+        raise SpeechError(f"{path}: the name must end in .png, .svg or .pdf")
+    with atomic_path(path) as partial:
+        figure.savefig(partial, format=kind)
+
+
+@torch.inference_mode()
+def recognition_figure(engine: BiRNNEngine, samples: Samples, options: Options) -> Figure:
+    """Waveform, spectrogram, CTC path and attention weights, over one axis of time."""
+    model, clip = engine.model, engine.encode(samples)
+    ((tokens, log_probs),) = engine.decode([clip], options)
+    labels = [piece.replace(" ", "\u2423") for piece in model.vocabulary.pieces(tokens)]
+    duration_s, end_s = len(samples) / engine.sample_rate, len(log_probs) * engine.frame_s
+    heights = [1.2, 2, 1.6] + ([max(2, _INCHES_A_TOKEN * len(tokens))] if model.decoder else [])
+    figure = Figure(figsize=(max(10, 1.5 * duration_s), sum(heights) + 1), layout="constrained")
+    axes = figure.subplots(len(heights), sharex=True, height_ratios=heights)
+    figure.suptitle(model.vocabulary.decode(tokens).replace("$", r"\$"), wrap=True)
+
+    axes[0].plot(np.arange(len(samples)) / engine.sample_rate, samples, lw=0.4, rasterized=True)
+    axes[0].set(ylabel="waveform")
+
+    power = Spectrogram(engine.sample_rate).power(torch.from_numpy(samples)[None])[0]
+    level = 10 * power.clamp(min=1e-12).log10().T.numpy()
+    area, floor = (0, duration_s, 0, engine.sample_rate / 2000), float(level.max()) - _RANGE_DB
+    axes[1].imshow(level, "magma", aspect="auto", origin="lower", extent=area, vmin=floor)
+    axes[1].set(ylabel="spectrogram, kHz")
+
+    times_s = (np.arange(len(log_probs)) + 0.5) * engine.frame_s
+    axes[2].plot(times_s, log_probs[:, BLANK].exp().numpy(), color="0.7", lw=0.8)
+    for span, token, label in zip(align(log_probs, tokens) or [], tokens, labels, strict=False):
+        frames = slice(span.start, span.stop)
+        axes[2].bar(times_s[frames], log_probs[frames, token].exp().numpy(), 0.8 * engine.frame_s)
+        axes[2].text(times_s[span.start], 1.04, label, size=8, ha="center", parse_math=False)
+    axes[2].set(ylabel="CTC path\n(grey: blank)", ylim=(0, 1.2))
+
+    if model.decoder:
+        memory, lengths = model.encode_clips([clip])
+        weights = model.decoder.teach(memory, lengths, lengths.new_tensor([tokens])).weights[0]
+        grid = (0, end_s, len(tokens) + 0.5, -0.5)
+        axes[3].imshow(
+            weights.cpu().numpy(), "Greys", aspect="auto", extent=grid, interpolation="nearest"
+        )
+        _label_rows(axes[3], [*labels, "(end)"])
+        axes[3].set(ylabel="attention")
+    axes[-1].set(xlabel="seconds", xlim=(0, duration_s))
+    return figure
+
+
+def _label_rows(axes: Axes, labels: Sequence[str]) -> None:
+    axes.set_yticks(range(len(labels)), labels, size=7, parse_math=False)

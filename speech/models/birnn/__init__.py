@@ -1,0 +1,1 @@
+"""The bidirectional RNN with a CTC head and an attention decoder."""

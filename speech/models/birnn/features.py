@@ -1,0 +1,88 @@
+"""The part of a front end that is not trained, and so can be computed once and cached."""
+
+import itertools
+from typing import Protocol
+
+import torch
+from torch import Tensor, nn
+
+from speech.audio.spectrogram import Spectrogram
+from speech.errors import SpeechError
+from speech.models.birnn.config import FrontEndConfig
+from speech.models.whisper.checkpoint import find_checkpoint
+from speech.models.whisper.config import POSITION_SAMPLES, SAMPLE_RATE
+from speech.models.whisper.encoder import levelled
+from speech.models.whisper.model import Whisper
+
+_RANGE = 7.0  # powers of ten below the peak. Digital silence would otherwise rule the statistics.
+
+
+class Features(Protocol):
+    sample_rate: int
+    hop_ms: int
+    size: int
+    cache_key: str  # differs whenever the output may
+
+    def __call__(self, samples: Tensor) -> Tensor:
+        """(samples,) to (T, size) in float16, with a frame for each whole hop and at least one."""
+
+
+class MelFeatures:
+    """A log-mel spectrogram without the clip's level and its microphone's colour."""
+
+    hop_ms = 10
+
+    def __init__(self, config: FrontEndConfig) -> None:
+        self.sample_rate, self.size = config.sample_rate, config.bands
+        self.cache_key = f"mel-1-{config.sample_rate}-{config.bands}-{config.max_hz}"
+        self._spectrogram = Spectrogram(
+            config.sample_rate, hop_ms=self.hop_ms, bands=config.bands, max_hz=config.max_hz
+        )
+
+    def __call__(self, samples: Tensor) -> Tensor:
+        samples = levelled(_at_least(samples, self._spectrogram.hop))
+        mel = self._spectrogram(samples[None])[0]
+        mel = mel.clamp(min=mel.max() - _RANGE)
+        return (mel - mel.mean(0)).half()
+
+
+class WhisperFeatures:
+    """Chosen layers of a frozen Whisper encoder, side by side."""
+
+    sample_rate = SAMPLE_RATE
+    hop_ms = 1000 * POSITION_SAMPLES // SAMPLE_RATE
+
+    def __init__(self, config: FrontEndConfig, device: torch.device, dtype: torch.dtype) -> None:
+        self._config = config
+        self._whisper = Whisper(find_checkpoint(config.model), device, dtype)
+        del self._whisper.decoder
+        if max(config.layers) > (depth := self._whisper.config.encoder_layers):
+            raise SpeechError(f"model.front_end.layers must be 0 to {depth} for {config.model}")
+        self.size = len(config.layers) * self._whisper.config.d_model
+        self.cache_key = (
+            f"whisper-1-{self._whisper.cache_key}-{config.layers}-{config.skip_padding}"
+        )
+
+    @torch.no_grad()
+    def __call__(self, samples: Tensor) -> Tensor:
+        samples = levelled(_at_least(samples, POSITION_SAMPLES)).to(self._whisper.device)
+        window = self._whisper.config.max_source_positions * POSITION_SAMPLES
+        with torch.autocast(samples.device.type, enabled=False):
+            return torch.cat([self._encode(part) for part in samples.split(window)]).half().cpu()
+
+    def _encode(self, samples: Tensor) -> Tensor:
+        every = self._whisper.layers(samples, skip_padding=self._config.skip_padding)
+        needed = list(itertools.islice(every, max(self._config.layers) + 1))
+        chosen = [needed[layer].float() for layer in self._config.layers]
+        return torch.cat([nn.functional.layer_norm(x, x.shape[-1:]) for x in chosen], -1)
+
+
+def load_features(config: FrontEndConfig, device: torch.device, dtype: torch.dtype) -> Features:
+    """`device` and `dtype` are those of a pretrained encoder."""
+    if config.kind == "whisper":
+        return WhisperFeatures(config, device, dtype)
+    return MelFeatures(config)
+
+
+def _at_least(samples: Tensor, length: int) -> Tensor:
+    return nn.functional.pad(samples, (0, max(0, length - len(samples))))

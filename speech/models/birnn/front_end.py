@@ -1,0 +1,42 @@
+"""The trained part of a front end, which brings features down to the RNN's frame rate."""
+
+import torch
+from torch import Tensor, nn
+
+from speech.nn.recurrent import length_mask
+
+
+def shortened(lengths: Tensor, stride: int) -> Tensor:
+    return (lengths + stride - 1) // stride
+
+
+class Convolutions(nn.Module):
+    """Two layers over time and frequency, which shorten time by a `stride` of 2 or 4."""
+
+    def __init__(self, bands: int, channels: int, stride: int, size: int) -> None:
+        super().__init__()
+        self.first = nn.Conv2d(1, channels, 3, (2, 2), padding=1)
+        self.second = nn.Conv2d(channels, channels, 3, (stride // 2, 2), padding=1)
+        self.output = nn.Linear(channels * ((bands + 3) // 4), size)
+
+    def forward(self, features: Tensor, lengths: Tensor) -> Tensor:
+        """(B, T, bands), with zeros in the padding, to (B, T / stride, size)."""
+        hidden = self.first(features[:, None]).contiguous(memory_format=torch.channels_last)
+        valid = length_mask(shortened(lengths, 2), hidden.shape[2])
+        hidden = self.second((hidden * valid[:, None, :, None]).relu_()).relu_()
+        return self.output(hidden.permute(0, 2, 3, 1).flatten(2))
+
+
+class Stacking(nn.Module):
+    """Projects each `stride` neighbouring frames to one."""
+
+    def __init__(self, feature_size: int, stride: int, size: int, dropout: float) -> None:
+        super().__init__()
+        self.stride = stride
+        self.dropout = nn.Dropout(dropout)
+        self.output = nn.Linear(stride * feature_size, size)
+
+    def forward(self, features: Tensor, lengths: Tensor) -> Tensor:
+        """(B, T, D), with zeros in the padding, to (B, T / stride, size)."""
+        features = nn.functional.pad(features, (0, 0, 0, -features.shape[1] % self.stride))
+        return self.dropout(self.output(features.unflatten(1, (-1, self.stride)).flatten(2)))

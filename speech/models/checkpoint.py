@@ -1,0 +1,89 @@
+"""The file that holds a model trained here: safetensors, with its description in the header."""
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import safetensors.torch
+from torch import Tensor, nn
+
+from speech.errors import SpeechError
+from speech.files import atomic_path
+from speech.text.vocabulary import Vocabulary
+
+FORMAT_VERSION = 1
+_HEADER = "speech"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    kind: str
+    config: dict[str, Any]
+    vocabulary: Vocabulary
+    weights: Mapping[str, Tensor]
+
+    def save(self, path: Path) -> None:
+        vocabulary = {"tokens": self.vocabulary.tokens, "merges": self.vocabulary.merges}
+        header = {"kind": self.kind, "config": self.config, "vocabulary": vocabulary}
+        write_tensors(path, self.weights, header)
+
+    @classmethod
+    def load(cls, path: Path) -> "Checkpoint":
+        weights, header = read_tensors(path)
+        try:
+            tokens, merges = (header["vocabulary"][part] for part in ("tokens", "merges"))
+            vocabulary = Vocabulary(tuple(tokens), tuple((a, b) for a, b in merges))
+            return cls(header["kind"], dict(header["config"]), vocabulary, weights)
+        except (KeyError, TypeError, ValueError) as error:
+            raise SpeechError(f"{path} does not describe a model: it lacks {error}") from error
+
+
+def trained_model(model: str | os.PathLike[str]) -> Path | None:
+    """The file that `model` names, itself or as a run's folder. None if it may mean Whisper."""
+    path = Path(model).expanduser()
+    if (path / "settings.toml").is_file():
+        return path / "model.safetensors"
+    # A file that is named like one of Whisper's sizes must not hide that size.
+    is_file = path.is_file() and (path.suffix not in ("", ".en") or str(model) != path.name)
+    return path if is_file or path.suffix == ".safetensors" else None
+
+
+def write_tensors(path: Path, tensors: Mapping[str, Tensor], header: Mapping[str, Any]) -> None:
+    # Copies, because cuDNN keeps an RNN's weights in one buffer, which safetensors refuses.
+    plain = {
+        name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()
+    }
+    described = json.dumps({"format_version": FORMAT_VERSION, **header})
+    with atomic_path(path) as partial:
+        partial.write_bytes(safetensors.torch.save(plain, {_HEADER: described}))
+
+
+def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    if not path.is_file():
+        raise SpeechError(f"{path}: there is no such model file")
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            described = (file.metadata() or {}).get(_HEADER)
+            if described is None:
+                raise SpeechError(f"{path} was not written by speech; for Whisper, name its folder")
+            header = dict(json.loads(described))
+            if (version := header.get("format_version")) != FORMAT_VERSION:
+                raise SpeechError(f"{path} has format version {version}; upgrade speech to read it")
+            return {name: file.get_tensor(name).clone() for name in file.keys()}, header  # noqa: SIM118
+    except (safetensors.SafetensorError, TypeError, ValueError) as error:
+        raise SpeechError(f"{path} is damaged, or is not a safetensors file: {error}") from error
+
+
+def load_weights(
+    model: nn.Module, weights: Mapping[str, Tensor], source: object, *, assign: bool = False
+) -> None:
+    """Strictly: every tensor must be there, in its shape, and no other."""
+    try:
+        model.load_state_dict(weights, assign=assign)
+    except RuntimeError as error:
+        cause = str(error).splitlines()[1].strip()[:200]
+        raise SpeechError(f"{source}: the weights do not fit its config: {cause}") from error

@@ -1,0 +1,119 @@
+"""Word n-gram models with back-off: read from an ARPA file, or estimated from text."""
+
+import gzip
+import math
+import re
+import sys
+import zlib
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from speech.errors import SpeechError
+from speech.text.normalizers import basic
+
+START, STOP, UNKNOWN = "<s>", "</s>", "<unk>"
+_UNKNOWN_LOG_PROB = -16.0  # for a model that allows no other words; rarer than any that it has
+_DISCOUNT = 0.75
+
+Gram = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class NGram:
+    """Natural logarithms, for words in the spelling of the `basic` normaliser."""
+
+    order: int
+    log_probs: dict[Gram, float]
+    backoffs: dict[Gram, float]
+
+    def score(self, history: Gram, word: str) -> float:
+        gram = self.after(history, word, self.order)
+        penalty = 0.0
+        while gram and gram not in self.log_probs:
+            penalty += self.backoffs.get(gram[:-1], 0)
+            gram = gram[1:]
+        return penalty + self.log_probs.get(gram, _UNKNOWN_LOG_PROB)
+
+    def after(self, history: Gram, word: str, length: int) -> Gram:
+        """The last `length` words once `word` has been said."""
+        return (*history, word if (word,) in self.log_probs else UNKNOWN)[-length:]
+
+
+def estimate(texts: Iterable[str], order: int = 3) -> NGram:
+    """Interpolated Kneser-Ney smoothing (Chen and Goodman, 1998), with one discount."""
+    counts: list[Counter[Gram]] = [Counter() for _ in range(order + 1)]
+    for text in texts:
+        if said := basic(text).split():
+            words = (START, *said, STOP)
+            for end in range(2, len(words) + 1):
+                gram = words[max(0, end - order) : end]
+                counts[len(gram)][gram] += 1
+    # A shorter gram counts the different words before it, not its occurrences.
+    for length in range(order, 1, -1):
+        counts[length - 1].update(gram[1:] for gram in counts[length])
+    if not counts[1]:
+        raise SpeechError("there is no text to build a language model from")
+
+    model = NGram(order, {(START,): -math.inf}, {})
+    counts[1][UNKNOWN,] = 0
+    for length in range(1, order + 1):
+        totals: Counter[Gram] = Counter()
+        freed: dict[Gram, float] = defaultdict(float)
+        for gram, count in counts[length].items():
+            totals[gram[:-1]] += count
+            freed[gram[:-1]] += min(count, _DISCOUNT)
+        for gram, count in counts[length].items():
+            lower = math.exp(model.log_probs[gram[1:]]) if length > 1 else 1 / len(counts[1])
+            mass = max(0, count - _DISCOUNT) + freed[gram[:-1]] * lower
+            model.log_probs[gram] = math.log(mass / totals[gram[:-1]])
+        model.backoffs.update({h: math.log(freed[h] / total) for h, total in totals.items() if h})
+    return model
+
+
+def read_arpa(path: Path) -> NGram:
+    """Plain or gzipped. Of spellings that `basic` makes one, the likeliest is kept."""
+    log_probs: dict[Gram, float] = {}
+    backoffs: dict[Gram, float] = {}
+    spellings = {mark: mark.lower() for m in (START, STOP, UNKNOWN) for mark in (m, m.upper())}
+    order, begun = 0, False
+    with path.open("rb") as file:
+        opener = gzip.open if file.read(2) == b"\x1f\x8b" else open
+    try:
+        with opener(path, "rt", encoding="utf-8-sig") as lines:
+            for number, line in enumerate(lines, 1):
+                fields = line.split()
+                if not begun or not fields:
+                    begun = begun or fields == ["\\data\\"]
+                elif fields == ["\\end\\"] and log_probs:
+                    return NGram(max(map(len, log_probs)), log_probs, backoffs)
+                elif section := re.fullmatch(r"\\(\d+)-grams:", fields[0]):
+                    order = int(section[1])
+                elif order:
+                    log_prob, backoff = _numbers(fields, order, f"{path}, line {number}")
+                    for word in fields[1 : order + 1]:
+                        if word not in spellings:
+                            spellings[word] = sys.intern(basic(word))
+                    gram = tuple(spellings[word] for word in fields[1 : order + 1])
+                    if log_prob >= log_probs.get(gram, -math.inf):
+                        log_probs[gram] = log_prob
+                        if backoff:
+                            backoffs[gram] = backoff
+    except (UnicodeDecodeError, EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise SpeechError(f"{path} is damaged, or is not an ARPA file in UTF-8: {error}") from error
+    cause = "it is cut off before \\end\\" if begun else "it has no \\data\\ line"
+    raise SpeechError(f"{path} is not a whole ARPA file: {cause}")
+
+
+def _numbers(fields: list[str], order: int, place: str) -> tuple[float, float]:
+    try:
+        (backoff,) = fields[order + 1 :] or ["0"]
+        numbers = float(fields[0]) * math.log(10), float(backoff) * math.log(10)
+    except ValueError:
+        numbers = math.nan, math.nan
+    if len(fields) <= order or not sum(numbers) < math.inf:
+        raise SpeechError(
+            f"{place}: expected a log-probability, {order} words and perhaps a back-off"
+        )
+    return numbers

@@ -1,0 +1,1 @@
+"""Manifests, batches, and the one loop that trains every model."""

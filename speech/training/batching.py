@@ -1,0 +1,43 @@
+"""Loading batches, with randomness that follows from the seed and the epoch alone."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+
+import torch
+from torch.utils.data import DataLoader, Dataset
+
+from speech.errors import SpeechError
+from speech.training.task import Batch, Examples
+
+
+def seed_for(*facts: object) -> int:
+    return int.from_bytes(hashlib.sha256(repr(facts).encode()).digest()[:7])
+
+
+class _Batches(Dataset[Batch | SpeechError]):
+    def __init__(
+        self, examples: Examples, batches: Sequence[list[int]], epoch: int, seed: int
+    ) -> None:
+        self._examples, self._batches, self._epoch, self._seed = examples, batches, epoch, seed
+
+    def __len__(self) -> int:
+        return len(self._batches)
+
+    def __getitem__(self, index: int) -> Batch | SpeechError:
+        indices = self._batches[index]
+        torch.default_generator.manual_seed(seed_for(self._seed, self._epoch, indices))
+        try:
+            return self._examples.batch(indices, self._epoch)
+        except SpeechError as error:  # if raised in a worker, it would arrive inside a traceback
+            return error
+
+
+def load(
+    examples: Examples, batches: Sequence[list[int]], epoch: int, seed: int, workers: int
+) -> Iterator[tuple[list[str], Batch]]:
+    """Each batch after the names of its examples. It is the same with any number of workers."""
+    loader = DataLoader(_Batches(examples, batches, epoch, seed), None, num_workers=workers)
+    for indices, batch in zip(batches, loader, strict=True):
+        if isinstance(batch, SpeechError):
+            raise batch
+        yield [examples.names[index] for index in indices], batch

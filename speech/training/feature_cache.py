@@ -1,0 +1,38 @@
+"""Features on disk, a file for each clip and augmentation, so that none is computed twice."""
+
+import contextlib
+import hashlib
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from speech.audio.augmentation import Change
+from speech.errors import AudioError
+from speech.files import atomic_path, cache_dir, file_identity
+from speech.models.birnn.features import Features
+from speech.training.manifest import Utterance
+
+
+def compute(features: Features, utterance: Utterance, change: Change) -> Tensor:
+    samples = torch.from_numpy(utterance.recording().read(features.sample_rate))
+    return features(change.apply(samples, features.sample_rate))
+
+
+def cached(features: Features, utterance: Utterance, change: Change) -> Tensor:
+    try:
+        clip = file_identity(utterance.path), utterance.offset_s, utterance.duration_s
+    except OSError as error:
+        raise AudioError(f"{utterance.path}: {error.strerror}") from error
+    name = _digest(clip, change.cache_key)
+    path = cache_dir() / "features" / _digest(features.cache_key)[:12] / name[:2] / f"{name}.npy"
+    with contextlib.suppress(OSError, ValueError, EOFError):  # absent or damaged
+        return torch.from_numpy(np.load(path))
+    result = compute(features, utterance, change)
+    with atomic_path(path) as partial, partial.open("wb") as file:
+        np.save(file, result.numpy())
+    return result
+
+
+def _digest(*facts: object) -> str:
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:32]

@@ -1,0 +1,92 @@
+"""Manifests: NeMo's JSON Lines, with paths relative to the manifest."""
+
+import json
+import math
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from speech.audio.reading import Recording
+from speech.errors import SpeechError
+from speech.text.json_lines import read_rows, string_in, write_rows
+
+
+@dataclass(frozen=True, slots=True)
+class Utterance:
+    """With an `offset_s` it is a span of its file, and without one it is the whole file."""
+
+    id: str
+    path: Path
+    duration_s: float
+    text: str
+    offset_s: float | None = None
+    speaker: str | None = None
+
+    def recording(self) -> Recording:
+        span_s = None if self.offset_s is None else (self.offset_s, self.duration_s)
+        return Recording(self.path, span_s=span_s)
+
+
+def default_id(name: str, offset_s: float | None) -> str:
+    return name if offset_s is None else f"{name}@{offset_s:.3f}"
+
+
+def local_path(written: str, folder: Path) -> Path:
+    """A path from a file in `folder`, which may have been written on Windows."""
+    path = folder / written
+    return (
+        path if "\\" not in written or os.path.exists(path) else folder / written.replace("\\", "/")
+    )
+
+
+def _seconds_in(row: Mapping[str, Any], key: str, place: str) -> float:
+    value = row.get(key)
+    try:
+        seconds = float(str(value))
+    except ValueError:
+        seconds = math.nan
+    if not 0 <= seconds < math.inf:
+        raise SpeechError(f"{place}: {key!r} must be a number of seconds, not {json.dumps(value)}")
+    return seconds
+
+
+def read_manifest(path: Path) -> list[Utterance]:
+    utterances = []
+    folder = path.resolve().parent
+    for place, row in read_rows(path):
+        name = string_in(row, "audio_filepath", place)
+        offset_s = None if row.get("offset") is None else _seconds_in(row, "offset", place)
+        utterances.append(
+            Utterance(
+                default_id(name, offset_s) if row.get("id") is None else str(row["id"]),
+                local_path(name, folder),
+                _seconds_in(row, "duration", place),
+                string_in(row, "text", place),
+                offset_s,
+                None if row.get("speaker") is None else str(row["speaker"]),
+            )
+        )
+    return utterances
+
+
+def write_manifest(path: Path, utterances: Iterable[Utterance]) -> None:
+    folder = path.parent.resolve()
+
+    def row(utterance: Utterance) -> dict[str, Any]:
+        audio = utterance.path.parent.resolve() / utterance.path.name
+        same_drive = audio.drive == folder.drive
+        fields = {
+            "id": utterance.id,
+            "audio_filepath": Path(
+                os.path.relpath(audio, folder) if same_drive else audio
+            ).as_posix(),
+            "offset": utterance.offset_s,
+            "duration": round(utterance.duration_s, 3),
+            "text": utterance.text,
+            "speaker": utterance.speaker,
+        }
+        return {key: value for key, value in fields.items() if value is not None}
+
+    write_rows(path, map(row, utterances))

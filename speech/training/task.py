@@ -1,0 +1,61 @@
+"""What the trainer is handed."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import torch
+from torch import Tensor, nn
+
+from speech.models.checkpoint import Checkpoint
+from speech.training.config import TrainingConfig
+from speech.training.screening import Rejects
+
+
+class Batch(NamedTuple):
+    """A model's arguments. Padding is zero."""
+
+    inputs: Tensor  # (B, T, ...)
+    input_lengths: Tensor
+    targets: Tensor  # (B, L)
+    target_lengths: Tensor
+
+    @classmethod
+    def of(cls, inputs: Sequence[Tensor], targets: Sequence[Sequence[int]]) -> "Batch":
+        tokens = [torch.tensor(target, dtype=torch.long) for target in targets]
+        return cls(*_padded(inputs), *_padded(tokens))
+
+    def to(self, device: torch.device) -> "Batch":
+        return Batch(*(part.to(device) for part in self))
+
+
+def _padded(items: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+    return nn.utils.rnn.pad_sequence(list(items), True), torch.tensor([len(i) for i in items])
+
+
+class Examples(Protocol):
+    names: Sequence[str]
+    sizes: Sequence[float]  # in the unit of `batch_size`
+    digest: str  # differs whenever the examples do
+
+    def batch(self, indices: Sequence[int], epoch: int) -> Batch:
+        """What is random must follow from the arguments and from torch's global generator."""
+
+
+@dataclass(frozen=True)
+class Task:
+    model: nn.Module  # takes a `Batch`'s parts, and returns named losses, "loss" among them
+    describe: Callable[[], Checkpoint]  # the model as it stands
+    train: Examples
+    dev: Examples
+    training: TrainingConfig
+    config: dict[str, Any]  # all of the recipe's settings, under dotted keys
+    rejects: dict[str, Rejects]  # for each split
+
+
+@dataclass(frozen=True)
+class DevMetric:
+    """A rate of errors, in percent."""
+
+    name: str
+    count: Callable[[Any, Batch], tuple[int, int]]  # the model's errors, and out of how many

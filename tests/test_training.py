@@ -1,0 +1,263 @@
+import os
+import subprocess
+import sys
+import time
+
+import pytest
+import safetensors.torch
+import soundfile
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from speech.models.birnn.model import BiRNN
+from speech.models.checkpoint import Checkpoint
+from speech.nn.batches import plan
+from speech.training.config import TrainingConfig, recipes
+from speech.training.run_folder import RunFolder
+from speech.training.schedule import learning_rate
+from tests import toys
+from tests.sounds import RATE, noise
+from tests.test_trained_model import TORCHRUN, evaluate
+
+RANDOM = ["augment.speeds=[0.9,1.1]", "augment.frequency_masks=1", "augment.time_masks_per_s=1"]
+SHORT = ["training.epochs=3", "training.save_every_s=0", *RANDOM]
+
+
+def same_weights(first, second):
+    a, b = (safetensors.torch.load_file(f"{run}/model.safetensors") for run in (first, second))
+    return all(torch.equal(a[name], b[name]) for name in a)
+
+
+def failing_on(monkeypatch, owner, name, calls, fault):
+    """On those calls, counted from 1, pass the method's result through `fault`."""
+    method, count = getattr(owner, name), iter(range(1, 10**6))
+
+    def patched(*arguments):
+        result = method(*arguments)
+        return fault(result) if next(count) in calls else result
+
+    monkeypatch.setattr(owner, name, patched)
+
+
+def raising(error):
+    def fault(_):
+        raise error
+
+    return fault
+
+
+@given(st.lists(st.floats(0.1, 30), max_size=60), st.floats(1, 100), st.none() | st.integers(0, 9))
+def test_batches_hold_everything_once_within_their_size(sizes, limit, seed):
+    batches = plan(sizes, limit, seed)
+    assert sorted(index for batch in batches for index in batch) == list(range(len(sizes)))
+    assert all(len(b) == 1 or len(b) * max(sizes[i] for i in b) <= limit for b in batches)
+
+
+def test_the_clock_lowers_the_rate_only_of_a_run_that_is_late():
+    free, timed = (TrainingConfig(epochs=10, time_budget_min=m) for m in (0, 10))
+    for epoch in range(10):
+        assert learning_rate(timed, 999, epoch, 60 * epoch) == learning_rate(free, 999, epoch, 0)
+    assert learning_rate(timed, 999, 2, 594) == pytest.approx(free.learning_rate / 25)
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "call"),
+    [
+        (BiRNN, "forward", 4),
+        (BiRNN, "forward", 13),
+        (Checkpoint, "save", 2),
+        (RunFolder, "write_model", 1),
+    ],
+)
+def test_an_interrupted_run_ends_with_the_same_weights(cli, toy, monkeypatch, owner, name, call):
+    assert cli(*toy.train, "-o", "whole", *SHORT)[0] == 0
+    failing_on(monkeypatch, owner, name, [call], raising(KeyboardInterrupt))
+    assert cli(*toy.train, "-o", "broken", *SHORT)[0] == 130
+    status, _, err = cli(*toy.train, "-o", "broken", *SHORT)
+    assert status == 0
+    assert "resuming" in err
+    assert same_weights("whole", "broken")
+
+
+def test_a_killed_process_resumes_to_the_same_weights(toy, tmp_path):
+    soundfile.write(tmp_path / "noise.wav", noise(3), RATE)
+    settings = [*SHORT, "training.epochs=8", "data.subwords=12", f"augment.noise_dir={tmp_path}"]
+    command = [sys.executable, "-m", "speech", *toy.train, "--threads", "1", *settings, "-o"]
+    with subprocess.Popen([*command, tmp_path / "broken"]) as process:
+        while process.poll() is None and not list(tmp_path.glob("broken/checkpoints/epoch-*")):
+            time.sleep(0.01)
+        process.kill()
+    assert not (tmp_path / "broken/model.safetensors").exists()
+    subprocess.run([*command, tmp_path / "broken"], check=True)
+    fresh = os.environ | {"SPEECH_CACHE": str(tmp_path / "cache")}
+    subprocess.run([*command, tmp_path / "whole", "training.workers=1"], check=True, env=fresh)
+    assert same_weights(tmp_path / "whole", tmp_path / "broken")
+
+
+def test_a_run_does_not_resume_as_another(cli, toy, tmp_path):
+    assert cli(*toy.train, "-o", "run", "training.epochs=1")[0] == 0
+    before = (tmp_path / "run/model.safetensors").read_bytes()
+    assert "model.dropout=0.05, not 0.5" in cli(*toy.train, "-o", "run", "model.dropout=0.5")[2]
+    other = toys.write_recordings(tmp_path / "other", toys.sentences(16, seed=1))
+    cli("prepare", "folder", "--source", other, "-o", "data")
+    assert "other data" in cli(*toy.train, "-o", "run", "--data", "data")[2]
+    assert (tmp_path / "run/model.safetensors").read_bytes() == before
+    assert (
+        cli("train", "run/settings.toml", "--data", toy.data, "-o", "again", "--device", "cpu")[0]
+        == 0
+    )
+    assert same_weights("run", "again")
+
+
+def test_a_spent_budget_gives_a_model_and_can_be_raised(cli, toy, tmp_path):
+    status, _, err = cli(
+        *toy.train, "-o", "run", "training.epochs=2", "training.time_budget_min=1e-9"
+    )
+    assert status == 0
+    assert "time budget is spent" in err
+    assert Checkpoint.load(tmp_path / "run/model.safetensors").kind == "birnn"
+    cli(*toy.train, "-o", "run", "training.epochs=2")
+    cli(*toy.train, "-o", "whole", "training.epochs=2")
+    assert same_weights("run", "whole")
+
+
+def test_init_keeps_what_was_learned_and_grows_the_vocabulary(cli, toy_model, tmp_path):
+    source = toys.write_recordings(tmp_path / "new", toys.sentences(48, "abc\u0436"))
+    cli("prepare", "folder", "--source", source, "-o", "data")
+    tune = [
+        "train",
+        "custom",
+        "--data",
+        "data",
+        f"init={toy_model}",
+        "model.dropout=0",
+        "training.warmup_steps=0",
+    ]
+    assert cli(*tune, "-o", "still", "training.epochs=1", "training.learning_rate=1e-12")[0] == 0
+    old, new = Checkpoint.load(toy_model), Checkpoint.load(tmp_path / "still/model.safetensors")
+    assert new.vocabulary.tokens == (*old.vocabulary.tokens, "\u0436")
+    for name, weights in old.weights.items():
+        torch.testing.assert_close(new.weights[name][: len(weights)], weights)
+    quick = ["training.epochs=20", "training.batch_size=8", "training.learning_rate=1e-2"]
+    assert cli(*tune, "-o", "tuned", *quick)[0] == 0
+    assert evaluate(cli, "tuned", "data/train.jsonl")["cer"] < 5
+
+
+def poisoned(losses):
+    return losses | {"loss": losses["loss"] * torch.nan}
+
+
+def test_a_loss_that_is_not_finite_is_named_and_skipped(cli, toy, monkeypatch, caplog):
+    failing_on(monkeypatch, BiRNN, "forward", [2], poisoned)
+    assert cli(*toy.train, "-o", "run", "training.epochs=1")[0] == 0
+    assert "not finite; skipping speaker" in caplog.text
+    assert all(
+        w.isfinite().all() for w in safetensors.torch.load_file("run/model.safetensors").values()
+    )
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        (poisoned, "finite loss"),
+        (raising(torch.OutOfMemoryError()), "out of memory on speaker"),
+        (lambda _: torch.empty(1 << 60, dtype=torch.uint8), "out of memory on speaker"),
+    ],
+)
+def test_a_run_that_cannot_go_on_spoils_no_checkpoint(cli, toy, monkeypatch, fault, cause):
+    with monkeypatch.context() as patch:
+        failing_on(patch, BiRNN, "forward", range(12, 999), fault)
+        status, _, err = cli(*toy.train, "-o", "run", *SHORT)
+    assert status == 1
+    assert cause in err
+    assert cli(*toy.train, "-o", "run", *SHORT, "training.batch_size=4")[0] == 0
+    assert all(
+        w.isfinite().all() for w in safetensors.torch.load_file("run/model.safetensors").values()
+    )
+
+
+def test_unusable_utterances_are_named_and_counted_first(cli, toy, tmp_path):
+    rows = toys.rows(toy.data / "train.jsonl")
+    rows = [row | {"audio_filepath": str(toy.data / row["audio_filepath"])} for row in rows]
+    first = rows[0]
+    bad = [
+        first,
+        first | {"id": "gone", "audio_filepath": "gone.wav"},
+        first | {"id": "wordy", "text": "aa" * 20},
+        first | {"id": "late", "offset": 60},
+    ]
+    toys.write_rows(tmp_path / "train.jsonl", rows + bad)
+    toys.write_rows(tmp_path / "dev.jsonl", rows[:2])
+    status, _, err = cli(*toy.train, "--data", tmp_path, "-o", "run", "training.epochs=1")
+    assert status == 0
+    before = err.partition("epoch 1")[0]
+    for line in (
+        f"1 with a duplicate id: {first['id']}",
+        "1 with missing audio: gone",
+        "1 too short for the text under CTC: wordy",
+        "1 past the end of the audio: late",
+    ):
+        assert line in before
+    assert len((tmp_path / "run/left-out.txt").read_text().splitlines()) == 4
+
+
+@pytest.mark.parametrize(
+    ("override", "cause"),
+    [
+        ("training.epoch=3", "unknown key training.epoch (did you mean training.epochs?)"),
+        ("epochs=3", "did you mean training.epochs?"),
+        ("training.epochs=-1", "training.epochs is '-1'"),
+        ("training.learning_rate=nan", "finite"),
+        ("model.encoder.cell=rnn", "'lstm' or 'gru'"),
+        ("model.encoder=3", "both as a value and as a table"),
+        ("model.front_end.max_hz=30000", "half of sample_rate"),
+        ("augment.noise_dir=absent", "augment.noise_dir"),
+        ("oops", "key=value"),
+    ],
+)
+def test_bad_settings_are_named(cli, toy, tmp_path, override, cause):
+    status, _, err = cli(*toy.train, "-o", "run", override)
+    assert status == 1
+    assert cause in err
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("weight", [0, 1])
+def test_either_head_trains_alone(cli, toy, weight):
+    settings = [f"model.ctc_weight={weight}", "model.encoder.cell=gru", "training.epochs=25"]
+    assert cli(*toy.train, "-o", "run", *settings)[0] == 0
+    assert evaluate(cli, "run", toy.data / "train.jsonl")["cer"] < 10
+
+
+def test_two_processes_train_one_model_over_gloo(cli, toy, tmp_path):
+    command = [*TORCHRUN, *toy.train, "-o", "run", "training.batch_size=4"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "on 2 x cpu" in done.stderr
+    assert done.stdout == "run/model.safetensors\n"
+    sizes = [row["duration"] for row in toys.rows(toy.data / "train.jsonl")]
+    assert toys.rows(tmp_path / "run/history.jsonl")[0]["step"] == -(-len(plan(sizes, 4)) // 2)
+    assert evaluate(cli, "run", toy.data / "train.jsonl")["cer"] < 3
+
+
+@pytest.mark.parametrize(
+    "name", [n for n, path in recipes().items() if "seq2seq" not in path.read_text()]
+)
+def test_each_recipe_overfits_when_shrunk(cli, toy, name):
+    shrunk = """model.encoder.layers=1 model.encoder.size=32 model.decoder.size=32 model.dropout=0
+        model.decoder.attention_size=16 model.front_end.channels=4 model.front_end.model=tiny
+        model.front_end.layers=[1] augment.speeds=[1] augment.frequency_masks=0 training.workers=0
+        augment.time_masks_per_s=0 training.batch_size=8 training.warmup_steps=10 training.average=1
+        training.learning_rate=1e-2 training.epochs=25 data.cache=true data.subwords=8
+        model.front_end.bands=16"""
+    status, _, err = cli("train", name, "--data", toy.data, "-o", "run", *shrunk.split())
+    assert status == 0, err
+    assert evaluate(cli, "run", toy.data / "train.jsonl")["cer"] < 10
+    assert recipes()[name].with_name("README.md").is_file()
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_mixed_precision_on_cuda(cli, toy):
+    assert cli(*toy.train, "-o", "run", "--device", "cuda")[0] == 0
+    for device in ("cuda", "cpu"):
+        assert evaluate(cli, "run", toy.data / "train.jsonl", "--device", device)["cer"] < 3
