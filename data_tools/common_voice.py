@@ -7,6 +7,7 @@ from data_tools.tables import read_table
 from speech.errors import SpeechError
 from speech.text.normalizers import basic
 from speech.training.manifest import Utterance, local_path
+from speech.training.screening import Rejects
 
 _REQUIRED = {"path": ["path", "filename"], "text": ["sentence", "text"]}
 _OPTIONAL = {"speaker": ["client_id"]}
@@ -24,7 +25,10 @@ def read(request: Request) -> Corpus:
         if any(len(found) > len(folders) for found in tables.values()):
             names = sorted({path.parent.name for found in tables.values() for path in found})
             raise SpeechError(f"choose a language's folder as --source: {', '.join(names)}")
-        corpus = {s: [u for path in found for u in _rows(path)] for s, found in tables.items()}
+        corpus = {
+            s: [u for path in found for u in _rows(path, request.rejects)]
+            for s, found in tables.items()
+        }
         corpus = {split: utterances for split, utterances in corpus.items() if utterances}
         if list(corpus) == ["dev"]:  # one table alone is divided like any other
             corpus = {"train": corpus["dev"]}
@@ -33,10 +37,13 @@ def read(request: Request) -> Corpus:
     raise SpeechError("the sources have no train.tsv, validated.tsv or cv-valid-*.csv with clips")
 
 
-def _rows(table: Path) -> list[Utterance]:
+def _rows(table: Path, rejects: Rejects) -> list[Utterance]:
     clips = next(iter(sorted(table.parent.glob("*clips"))), table.parent)
     utterances = []
     for _, row in read_table(table, _REQUIRED, _OPTIONAL):
+        if not row["text"]:
+            rejects.add("with no text", row["path"])
+            continue
         path = local_path(row["path"], clips if table.suffix == ".tsv" else table.parent)
         path = path if path.suffix else path.with_name(f"{path.name}.mp3")
         # Version 1 names no speakers, and repeats its sentences, so those are kept apart instead.

@@ -33,13 +33,14 @@ class Archive:
 
 
 def fetch(archive: Archive, folder: Path) -> Path:
-    """The folder in which `archive` is unpacked, under `folder`. This happens once."""
+    """The folder in which `archive` is unpacked, or `folder` if it is a plain file."""
     name = archive.url.rpartition("/")[2]
     target, partial = folder / name.split(".tar")[0], folder / f"{name}.partial"
     folder.mkdir(parents=True, exist_ok=True)
     with filelock.FileLock(folder / f".{name}.lock"):
-        if target.is_dir():
-            return target
+        result = target if ".tar" in name else folder
+        if target.exists():
+            return result
         report(f"downloading {archive.url}")
         _download(archive.url, partial)
         algorithm, _, expected = archive.checksum.partition(":")
@@ -54,9 +55,12 @@ def fetch(archive: Archive, folder: Path) -> Path:
         if found != expected:
             partial.unlink()
             raise SpeechError(f"{archive.url} has {algorithm} {found}, not {expected}; try again")
-        unpack(partial, target)
-        partial.unlink()
-    return target
+        if ".tar" in name:
+            unpack(partial, target)
+            partial.unlink()
+        else:
+            partial.rename(target)
+    return result
 
 
 def _download(url: str, partial: Path) -> None:

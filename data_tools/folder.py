@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from data_tools.corpus import Corpus, Request
+from data_tools.corpus import Corpus, Request, innermost, source_split, split_named, split_of
 from data_tools.tables import read_table, seconds
 from speech.audio.folders import audio_in
 from speech.errors import SpeechError
@@ -25,34 +25,46 @@ _OPTIONAL = {
     "duration": ["duration", "duration_s"],
     "split": ["split"],
 }
-_SPLITS = {
-    "train": "train",
-    "dev": "dev",
-    "valid": "dev",
-    "validation": "dev",
-    "val": "dev",
-    "test": "test",
-}
 
 
 def read(request: Request) -> Corpus:
     corpus: Corpus = {}
-    sources = request.folders()
-    for source in sources:
-        tables = [source] if source.is_file() else _tables_in(source)
-        prefix = f"{source.resolve().name}/" if len(sources) > 1 else ""
-        rows = (row for table in tables for row in _rows(table, prefix, request.rejects))
-        for split, utterance in rows if tables else _sidecars(source, prefix, request.rejects):
+    for number, source in enumerate(map(innermost, request.folders()), 1):
+        prefix = f"{number}/" if len(request.sources) > 1 else ""  # sources may name clips alike
+        usual = source_split(source, request)
+        for split, utterance in _read(source, prefix, usual, request.rejects):
             corpus.setdefault(split, []).append(utterance)
     return corpus
 
 
+def _read(
+    source: Path, prefix: str, usual: str, rejects: Rejects
+) -> Iterator[tuple[str, Utterance]]:
+    tables = [source] if source.is_file() else _tables_in(source)
+    if not tables:
+        yield from _sidecars(source, prefix, usual, rejects)
+    for table in tables:
+        below = "" if source in (table, table.parent) else table.parent.name
+        split = split_named(table.stem, below) or usual
+        yield from _rows(table, prefix + (below and f"{below}/"), split, rejects)
+
+
 def _tables_in(folder: Path) -> list[Path]:
-    tables = (path for path in folder.iterdir() if path.suffix.lower() in (".csv", ".tsv"))
+    tables = (
+        path
+        for path in (*folder.iterdir(), *_in_splits(folder))
+        if path.suffix.lower() in (".csv", ".tsv")
+    )
     return sorted(path for path in tables if not path.name.startswith((".", "~")))
 
 
-def _rows(table: Path, prefix: str, rejects: Rejects) -> Iterator[tuple[str, Utterance]]:
+def _in_splits(folder: Path) -> Iterator[Path]:
+    return (path for path in folder.glob("*/*") if split_named(path.parent.name))
+
+
+def _rows(
+    table: Path, prefix: str, usual: str, rejects: Rejects
+) -> Iterator[tuple[str, Utterance]]:
     for place, row in read_table(table, _REQUIRED, _OPTIONAL):
         if not row["audio"]:
             raise SpeechError(f"{place}: the row names no audio file")
@@ -61,16 +73,14 @@ def _rows(table: Path, prefix: str, rejects: Rejects) -> Iterator[tuple[str, Utt
         inside = path.is_relative_to(table.parent)
         name = (path.relative_to(table.parent) if inside else path).as_posix()
         name = prefix + (row.get("id") or default_id(name, offset_s))
-        split = row.get("split", "").lower() or (
-            table.stem.lower() in _SPLITS and table.stem.lower()
-        )
-        if split and split not in _SPLITS:
-            raise SpeechError(f"{place}: the split must be train, dev or test, not {split!r}")
         if not row["text"]:
             rejects.add("with no text", f"{name} ({place})")
             continue
         text, speaker = " ".join(row["text"].split()), row.get("speaker") or None
-        yield _SPLITS[split or "train"], Utterance(name, path, duration_s, text, offset_s, speaker)
+        yield (
+            split_of(row.get("split", ""), place, usual),
+            Utterance(name, path, duration_s, text, offset_s, speaker),
+        )
 
 
 def _span(row: dict[str, str], place: str) -> tuple[float | None, float]:
@@ -94,7 +104,9 @@ def _locate(written: str, folder: Path) -> Path:
     return next((tail for tail in tails if tail.is_file()), path)
 
 
-def _sidecars(folder: Path, prefix: str, rejects: Rejects) -> Iterator[tuple[str, Utterance]]:
+def _sidecars(
+    folder: Path, prefix: str, usual: str, rejects: Rejects
+) -> Iterator[tuple[str, Utterance]]:
     """A first folder named for a split is that split, and the next folder down is the speaker."""
     problems: list[str] = []
     for path in audio_in(folder, problems):
@@ -105,7 +117,8 @@ def _sidecars(folder: Path, prefix: str, rejects: Rejects) -> Iterator[tuple[str
         if not text:
             rejects.add("with no text", name)
             continue
-        split = _SPLITS[above.pop(0).lower()] if above and above[0].lower() in _SPLITS else "train"
-        yield split, Utterance(name, path, 0, text, speaker=above[0] if above else None)
+        split = split_named(*above[:1])
+        speaker = next(iter(above[1:] if split else above), None)
+        yield split or usual, Utterance(name, path, 0, text, speaker=speaker)
     if problems:
         raise SpeechError(problems[0])

@@ -15,13 +15,13 @@ _SPLIT_NAMES = {"train": "train", "dev": "dev|valid", "test": "test|eval"}
 
 
 def read(request: Request) -> Corpus:
-    """A folder's name gives its split. Any other name, or a folder alone, is for training."""
+    """A folder's name gives its split. Any other name is for training."""
     folders = [path.parent for path in find(request.folders(), "wav.scp")]
     if not folders:
         raise SpeechError("the sources have no wav.scp")
     corpus: Corpus = {}
     for folder in folders:
-        name = folder.resolve().name.lower() if len(folders) > 1 else ""
+        name = folder.resolve().name.lower()
         # The last match counts, since Kaldi calls a part held out of train "train_dev".
         named = [s for s, words in _SPLIT_NAMES.items() if re.search(rf"(?<![a-z])({words})", name)]
         corpus.setdefault(named[-1] if named else "train", []).extend(

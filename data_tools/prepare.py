@@ -8,7 +8,7 @@ from speech.cli.console import report, show
 from speech.errors import SpeechError
 
 # Each corpus's module and reader. They are imported late, to keep `speech --help` quick.
-_CORPORA = {
+_SPEECH_CORPORA = {
     "an4": "an4.read",
     "librispeech": "librispeech.read",
     "mini-librispeech": "librispeech.read_mini",
@@ -17,6 +17,16 @@ _CORPORA = {
     "kaldi": "kaldi.read",
     "folder": "folder.read",
 }
+_TEXT_CORPORA = {
+    "dates": "dates.read",
+    "multi30k": "multi30k.read",
+    "multi30k-small": "multi30k.read_small",
+    "scitldr": "scitldr.read",
+    "cnn-dailymail": "cnn_dailymail.read",
+    "cmudict": "cmudict.read",
+    "pairs": "pairs.read",
+}
+_CORPORA = _SPEECH_CORPORA | _TEXT_CORPORA
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,6 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from data_tools.corpus import Request
     from data_tools.manifests import write_speech
+    from data_tools.pair_manifests import write_text
 
     if args.parts and "librispeech" not in args.corpus:
         raise SpeechError(f"--parts is for LibriSpeech; {args.corpus} has none")
@@ -44,7 +55,7 @@ def run(args: argparse.Namespace) -> int:
     module, reader = _CORPORA[args.corpus].split(".")
     corpus = getattr(importlib.import_module(f"data_tools.{module}"), reader)(request)
     try:
-        lines = write_speech(corpus, request)
+        lines = (write_text if args.corpus in _TEXT_CORPORA else write_speech)(corpus, request)
     finally:
         for line in request.rejects.summary():
             report(f"left out {line}")

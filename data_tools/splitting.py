@@ -1,6 +1,7 @@
 """Dividing utterances so that no speaker, and no recording, is on both sides."""
 
 import hashlib
+import os
 from collections import defaultdict
 
 from data_tools.corpus import Corpus
@@ -14,8 +15,9 @@ _MOST_S = 5 * 3600  # more than this measures no better, and is missed in traini
 def hold_out(corpus: Corpus, splits: list[str]) -> Corpus:
     """Move about a tenth of train to each of `splits`, as far as there are groups to move."""
     groups: dict[str, list[Utterance]] = defaultdict(list)
+    root = os.path.commonpath([utterance.path.absolute().parent for utterance in corpus["train"]])
     for utterance in corpus["train"]:
-        groups[utterance.speaker or utterance.path.name].append(utterance)
+        groups[utterance.speaker or os.path.relpath(utterance.path, root)].append(utterance)
     if len(groups) == 1:  # one voice, which is then the voice to be recognised
         groups = {utterance.id: [utterance] for utterance in corpus["train"]}
     if len(groups) < 2:

@@ -13,15 +13,20 @@ _HEADER_WITHIN = 20  # lines
 
 
 def read_table(
-    path: Path, required: Mapping[str, Sequence[str]], optional: Mapping[str, Sequence[str]]
+    path: Path,
+    required: Mapping[str, Sequence[str]],
+    optional: Mapping[str, Sequence[str]],
+    *,
+    bare: bool = False,
 ) -> Iterator[tuple[str, dict[str, str]]]:
     """Each row's cells by column, after its place for a message.
 
     A column is given with the headers that may name it, of which the first present counts. The
     header is the first line with all that are `required`, and that also settles the delimiter.
+    If `bare`, a table of just the required columns, between tabs, needs no header.
     """
     lines = read_text(path).split("\n")
-    start, delimiter, header = _find_header(path, lines, required)
+    start, delimiter, header = _find_header(path, lines, required, bare)
     columns = _columns(header, {**required, **optional})
     for index in columns.values():
         if header.count(header[index]) > 1:
@@ -51,7 +56,7 @@ def _columns(header: list[str], wanted: Mapping[str, Sequence[str]]) -> dict[str
 
 
 def _find_header(
-    path: Path, lines: list[str], required: Mapping[str, Sequence[str]]
+    path: Path, lines: list[str], required: Mapping[str, Sequence[str]], bare: bool
 ) -> tuple[int, str, list[str]]:
     for number, line in enumerate(lines[:_HEADER_WITHIN], 1):
         for delimiter in _DELIMITERS:
@@ -61,6 +66,8 @@ def _find_header(
             header = list(map(_key, cells))
             if len(_columns(header, required)) == len(required):
                 return number, delimiter, header
+        if bare and line.count("\t") == len(required) - 1 and all(map(str.strip, line.split("\t"))):
+            return number - 1, "\t", [names[0] for names in required.values()]
     needs = " and ".join(f"one of {', '.join(names)}" for names in required.values())
     raise SpeechError(f"{path}, line 1: no header was found; the columns must include {needs}")
 
@@ -80,8 +87,10 @@ def _records(
             cells = None
         # Programs write tabs and bars without quoting, so there a quote may be just a quote.
         if delimiter in "\t|" and len(plain) == width and (cells is None or reader.line_num > 1):
-            following = lines[index + 1 : index + 2]
-            if cells is None or following[0].count(delimiter) == width - 1:
+            following = next(
+                filter(str.strip, (lines[i] for i in range(index + 1, len(lines)))), ""
+            )
+            if cells is None or following.count(delimiter) == width - 1:
                 yield index + 1, plain
                 index += 1
                 continue
@@ -95,7 +104,7 @@ def _records(
 
 def seconds(cell: str, place: str) -> float:
     """A time such as 83.5, 83,5 or 00:01:23.5."""
-    if not re.fullmatch(r"(\d+:){0,2}(\d+[.,]?\d*|[.,]\d+)", cell):
+    if not re.fullmatch(r"(\d+:){0,2}(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d\d?)?", cell):
         raise SpeechError(f"{place}: {cell!r} is not a time in seconds or as H:MM:SS")
     parts = reversed(cell.replace(",", ".").split(":"))
     return sum(float(part) * 60**power for power, part in enumerate(parts))

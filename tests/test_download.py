@@ -104,6 +104,13 @@ def test_nothing_is_unpacked_outside_its_folder(tmp_path):
     assert not list(outside.iterdir())
 
 
+def test_a_plain_file_is_kept_as_it_is(server, tmp_path):
+    server.body, server.url = CONTENT, server.url.replace("corpus.tar.gz", "words.dict")
+    for _ in range(2):
+        assert (fetch(honest(server), tmp_path) / "words.dict").read_bytes() == CONTENT
+    assert server.starts == [0]
+
+
 def test_prepare_downloads(cli, server, monkeypatch, tmp_path):
     stem = "LibriSpeech/dev-clean/1/2/1-2"
     audio = (DATA / "river.ogg").read_bytes()

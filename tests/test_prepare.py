@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 
 import pytest
 import soundfile
@@ -89,7 +90,7 @@ def test_a_table_that_cannot_be_read_gives_line_and_cause(prepare, tmp_path, tab
 
 
 def test_spans_and_what_is_left_out(prepare):
-    table = "file;text;start;end\na.wav;one;0;1,5\na.wav;two;00:00:02;0:03.25\na.wav;two;2;3\n"
+    table = "file;text;start;end\na.wav;one;0E+00;1,5\na.wav;two;00:00:02;0:03.25\na.wav;two;2;3\n"
     table += "gone.wav;three;;\na.wav;;4;5\na.wav;late;9;12\nlist.csv;table;;\n"
     found = every(prepare("folder", {"list.csv": table, "a.wav": 5}))
     assert [(u.text, u.offset_s, u.duration_s) for u in found] == [
@@ -126,7 +127,8 @@ def test_manifests_move_with_their_audio(prepare, tmp_path):
 @given(st.lists(st.tuples(st.integers(0, 12), st.floats(0.1, 99)), min_size=2, max_size=80))
 def test_splits_lose_nothing_and_keep_speakers_apart(rows):
     given_ = [
-        Utterance(f"{i:02}", None, size, "a", speaker=f"s{s}") for i, (s, size) in enumerate(rows)
+        Utterance(f"{i:02}", Path("a.wav"), size, "a", speaker=f"s{s}")
+        for i, (s, size) in enumerate(rows)
     ]
     corpus = hold_out({"train": given_}, ["dev", "test"])
     assert every(corpus) == given_
@@ -171,12 +173,13 @@ def test_common_voice_quotes_are_text(prepare):
     head = "client_id\tpath\tsentence\tup_votes\n"
     files = {
         "cv/de/train.tsv": f'{head}x\ta.mp3\t"Halt, sagte er\t2\nx\tb.mp3\tSo ist es."\t2\n',
-        "cv/de/dev.tsv": f'{head}y\tc.mp3\t"Ja", sagte sie.\t2\n',
+        "cv/de/dev.tsv": f'{head}y\tc.mp3\t"Ja", sagte sie.\t2\ny\td.mp3\t\t2\n',
         "cv/de/test.tsv": head,
     }
     corpus = prepare("common-voice", files | {f"cv/de/clips/{n}.mp3": 1 for n in "abc"})
     assert [u.text for u in every(corpus)] == ['"Halt, sagte er', 'So ist es."', '"Ja", sagte sie.']
     assert [u.speaker for u in corpus["dev"]] == ["y"]
+    assert "1 with no text: d.mp3" in prepare.err
 
 
 def test_old_common_voice_is_split_by_sentence(prepare):
@@ -237,3 +240,39 @@ def test_a_bad_manifest_gives_line_and_cause(tmp_path, row, cause):
     good = {"audio_filepath": "a.wav", "duration": 1, "text": "a"}
     with pytest.raises(SpeechError, match=cause):
         read_manifest(toys.write_rows(tmp_path / "a.jsonl", [good, good | row]))
+
+
+def sidecars(*names):
+    return {f"{n}.wav": 1 for n in names} | {f"{n}.txt": n.rpartition("/")[2] for n in names}
+
+
+def test_splits_and_speakers_survive_wrappers_archives_and_separate_sources(cli, tmp_path):
+    write(tmp_path / "all/rec", sidecars("train/ann/a", "dev/bo/b", "test/cy/c"))
+
+    def prepared(*sources):
+        assert cli("prepare", "folder", "-o", "data", *(f"--source={s}" for s in sources))[0] == 0
+        found = (toys.rows(tmp_path / f"data/{split}.jsonl") for split in ("train", "dev", "test"))
+        return [[row["text"] for row in rows] for rows in found]
+
+    expected = [["a"], ["b"], ["c"]]
+    assert prepared("all") == prepared(shutil.make_archive("rec", "tar", "all")) == expected
+    assert prepared("all/rec/train", "all/rec/dev", "all/rec/test") == expected
+    (tmp_path / "all/rec/test/cy/c.txt").write_text("d")
+    assert prepared(shutil.make_archive("rec", "tar", "all"))[2] == ["d"]
+
+
+def test_files_with_one_name_stay_apart(prepare):
+    spans = "".join(f"{n}/a.wav,hi,{s},{s + 1}\n" for n in "xyz" for s in range(4))
+    corpus = prepare(
+        "folder", {"a.csv": f"file,text,start,end\n{spans}"} | {f"{n}/a.wav": 4 for n in "xyz"}
+    )
+    assert [(len(part), len({u.path for u in part})) for part in corpus.values()] == [(4, 1)] * 3
+
+    tables = {f"{n}/list.csv": "file,text\na.wav,hi\n" for n in "xy"}
+    assert len(every(prepare("folder", tables, "--source=source/x", "--source=source/y"))) == 14
+
+
+def test_a_lone_quote_swallows_no_rows(prepare):
+    table = 'file\ttext\na.wav\t"Come\n\nb.wav\there\n\nc.wav\tnow."\n'
+    corpus = prepare("folder", {"a.tsv": table, "a.wav": 1, "b.wav": 1, "c.wav": 1})
+    assert [u.text for u in every(corpus)] == ['"Come', "here", 'now."']

@@ -17,7 +17,7 @@ from speech.training.config import TrainingConfig, recipes
 from speech.training.run_folder import RunFolder
 from speech.training.schedule import learning_rate
 from tests import toys
-from tests.sounds import RATE, noise
+from tests.sounds import RATE, cut, noise
 from tests.test_trained_model import TORCHRUN, evaluate
 
 RANDOM = ["augment.speeds=[0.9,1.1]", "augment.frequency_masks=1", "augment.time_masks_per_s=1"]
@@ -228,6 +228,32 @@ def test_either_head_trains_alone(cli, toy, weight):
     settings = [f"model.ctc_weight={weight}", "model.encoder.cell=gru", "training.epochs=25"]
     assert cli(*toy.train, "-o", "run", *settings)[0] == 0
     assert evaluate(cli, "run", toy.data / "train.jsonl")["cer"] < 10
+    again = [
+        "train",
+        "common-voice",
+        "--data",
+        toy.data,
+        "-o",
+        "again",
+        "init=run/model.safetensors",
+    ]
+    assert (
+        cli(*again, "training.epochs=1", "training.workers=0", "model.front_end.frame_ms=20")[0]
+        == 0
+    )
+
+
+def test_cut_off_audio_is_neither_trained_on_nor_scored(cli, toy, toy_model, tmp_path, caplog):
+    for name in ("whole", "cut"):
+        soundfile.write(tmp_path / f"{name}.flac", noise(5), RATE)
+    cut(tmp_path / "cut.flac", 0.5)
+    rows = [{"audio_filepath": f"{n}.flac", "duration": 5, "text": "a"} for n in ("whole", "cut")]
+    for split in ("train", "dev"):
+        toys.write_rows(tmp_path / f"{split}.jsonl", rows)
+    assert cli(*toy.train, "--data", ".", "-o", "run", "training.epochs=1")[0] == 0
+    assert "cut.flac: only 2." in caplog.text
+    assert toys.rows(tmp_path / "run/history.jsonl")[0]["step"] == 1
+    assert "cut.flac: only 2." in cli("evaluate", toy_model, "dev.jsonl")[2]
 
 
 def test_two_processes_train_one_model_over_gloo(cli, toy, tmp_path):

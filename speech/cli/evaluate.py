@@ -3,12 +3,15 @@
 import argparse
 import json
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from speech import ranks
 from speech.cli.arguments import add_runtime_arguments, natural
 from speech.cli.console import progress_bar, report, show
-from speech.cli.recognition import add_recognition_arguments, engine_from
+from speech.cli.generate import text_model
+from speech.cli.recognition import add_recognition_arguments, engine_from, refuse_speech_flags
 from speech.cli.runtime import start_torch
 from speech.errors import SpeechError
 from speech.text.json_lines import write_rows
@@ -21,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("model", metavar="MODEL", help="a trained model, or Whisper as for transcribe")
     add("manifest", type=Path, metavar="MANIFEST")
     add("--json", action="store_true", help="print one JSON object")
-    add("--normalizer", choices=NORMALIZERS, default="basic", help="default: basic")
+    add("--normalizer", choices=NORMALIZERS, help="for speech (default: basic)")
     add("--worst", type=natural, default=5, metavar="N", help="utterances to show (default: 5)")
     add("--hypotheses", type=Path, metavar="FILE", help="write every result as JSON Lines")
     add_recognition_arguments(parser)
@@ -29,11 +32,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.hypotheses and args.hypotheses.resolve() == args.manifest.resolve():
+        raise SpeechError("--hypotheses would replace the manifest")
+    start_torch(args.threads)
+    from speech.models.checkpoint import model_kind
+
+    with ranks.joined():
+        (_score_text if model_kind(args.model) == "seq2seq" else _score_speech)(args)
+    return 0
+
+
+def _score_speech(args: argparse.Namespace) -> None:
+    from speech.evaluation.error_rates import describe, error_report
+    from speech.evaluation.hearing import hear
     from speech.training.manifest import read_manifest
     from speech.training.screening import Rejects, screen
 
-    if args.hypotheses and args.hypotheses.resolve() == args.manifest.resolve():
-        raise SpeechError("--hypotheses would replace the manifest")
     options, rejects = Options(language=args.language, beam_size=args.beam_size), Rejects()
     utterances = screen(read_manifest(args.manifest), rejects)
     for line in rejects.summary():
@@ -41,24 +55,36 @@ def run(args: argparse.Namespace) -> int:
     if rejects.names or not utterances:  # a score on the rest would pass for a score on all
         cause = "has utterances that cannot be used" if rejects.names else "is empty"
         raise SpeechError(f"{args.manifest} {cause}")
-
-    start_torch(args.threads)
-    from speech.evaluation.error_rates import describe, error_report
-    from speech.evaluation.hearing import hear
-
     engine, own = engine_from(args), ranks.share(utterances)
-    with ranks.joined():
-        texts = hear(engine, own, engine.resolve(options))
-        heard = ranks.unshare(list(progress_bar(len(own), iterable=texts)))
-    if ranks.rank():
-        return 0
+    texts = hear(engine, own, engine.resolve(options))
+    heard = ranks.unshare(list(progress_bar(len(own), iterable=texts)))
     names, said = [u.id for u in utterances], [u.text for u in utterances]
-    result = error_report(names, said, heard, args.normalizer, args.worst)
-    if args.json:
-        show(json.dumps(result, ensure_ascii=False) + "\n")
-    else:
-        show("".join(f"{line}\n" for line in describe(result, shutil.get_terminal_size().columns)))
+    result = error_report(names, said, heard, args.normalizer or "basic", args.worst)
+    lines = describe(result, shutil.get_terminal_size().columns)
+    _finish(args, result, lines, zip(names, said, heard, strict=True))
+
+
+def _score_text(args: argparse.Namespace) -> None:
+    from speech.evaluation.text_metrics import answer, describe, text_report
+    from speech.training.pairs import read_pairs
+
+    refuse_speech_flags(args)
+    model, pairs = text_model(args.model, args.device), read_pairs(args.manifest)
+    rows = answer(model, pairs, args.beam_size)
+    result = text_report(model.codec, rows)
+    outputs = ((p.id, p.targets, row.output) for p, row in zip(pairs, rows, strict=True))
+    _finish(args, result, describe(result), outputs)
+
+
+def _finish(
+    args: argparse.Namespace,
+    result: dict[str, Any],
+    lines: Iterable[str],
+    outputs: Iterable[tuple[str, object, str]],
+) -> None:
+    if ranks.rank():
+        return
+    show(json.dumps(result, ensure_ascii=False) + "\n" if args.json else "\n".join([*lines, ""]))
     if args.hypotheses:
-        keys, rows = ("id", "reference", "hypothesis"), zip(names, said, heard, strict=True)
-        write_rows(args.hypotheses, (dict(zip(keys, row, strict=True)) for row in rows))
-    return 0
+        keys = "id", "reference", "hypothesis"
+        write_rows(args.hypotheses, (dict(zip(keys, row, strict=True)) for row in outputs))

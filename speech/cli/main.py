@@ -21,6 +21,7 @@ _COMMANDS = {
     "transcribe": ("speech.cli.transcribe", "turn audio and video files into text or subtitles"),
     "train": ("speech.cli.train", "train a model from a recipe or a config file"),
     "evaluate": ("speech.cli.evaluate", "score a model on a manifest"),
+    "generate": ("speech.cli.generate", "run a text model on an argument or on standard input"),
     "plot": ("speech.cli.plot", "draw what a trained model makes of one input"),
 }
 

@@ -3,13 +3,19 @@
 import argparse
 import math
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from speech.cli.arguments import add_runtime_arguments
 from speech.cli.console import report, show
-from speech.cli.recognition import add_recognition_arguments, engine_from
+from speech.cli.generate import text_model
+from speech.cli.recognition import add_recognition_arguments, engine_from, refuse_speech_flags
 from speech.cli.runtime import start_torch
 from speech.errors import SpeechError
+from speech.text.normalizers import basic
 from speech.transcribe.options import Options
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _LONGEST_S = 30
 _SHORTEST_S = 0.05
@@ -18,7 +24,7 @@ _SHORTEST_S = 0.05
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help="a model from `speech train`")
-    add("input", metavar="INPUT", help="an audio file")
+    add("input", metavar="INPUT", help="an audio file, or for a text model, the text")
     add(
         "-o",
         "--output",
@@ -28,21 +34,58 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="png, svg or pdf",
     )
     add("--offset", type=float, default=0, metavar="SECONDS", help="where in the audio to start")
+    add("--by-length", action="store_true", help="draw BLEU by length; INPUT is a text manifest")
+    add("--compare", action="append", default=[], metavar="MODEL", help="another line of that")
     add_recognition_arguments(parser)
     add_runtime_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    if not 0 <= args.offset < math.inf:
-        raise SpeechError(f"--offset must be 0 or more, not {args.offset}")
+    if args.compare and not args.by_length:
+        raise SpeechError("--compare needs --by-length")
     start_torch(args.threads)
+    from speech.evaluation.plots import save
+    from speech.models.checkpoint import model_kind
+
+    if (kind := model_kind(args.model)) == "whisper":
+        raise SpeechError(f"plot needs a model from `speech train`, not {args.model!r}")
+    save(
+        _text_figure(args) if kind == "seq2seq" or args.by_length else _speech_figure(args),
+        args.output,
+    )
+    show(f"{args.output}\n")
+    return 0
+
+
+def _text_figure(args: argparse.Namespace) -> "Figure":
+    from speech.evaluation.text_metrics import answer
+    from speech.evaluation.text_plots import attention_figure, length_figure
+    from speech.models.seq2seq.generation import generate
+    from speech.training.pairs import read_pairs
+
+    refuse_speech_flags(args)
+    models = {name: text_model(name, args.device) for name in (args.model, *args.compare)}
+    if args.by_length:
+        pairs = read_pairs(Path(args.input))
+        return length_figure({n: answer(m, pairs, args.beam_size) for n, m in models.items()})
+    model = models[args.model]
+    if model.config.each_word and len(basic(args.input).split()) > 1:
+        raise SpeechError("this model reads one word at a time; give it one")
+    (result,) = generate(model, [args.input], args.beam_size)
+    if not result.source:
+        raise SpeechError(f"the text cannot be drawn: {result.error or 'it is empty'}")
+    for warning in result.warnings:
+        report(f"warning: {warning}")
+    return attention_figure(model, result)
+
+
+def _speech_figure(args: argparse.Namespace) -> "Figure":
     from speech.audio.reading import Recording
-    from speech.evaluation.plots import recognition_figure, save
-    from speech.models.checkpoint import trained_model
+    from speech.evaluation.plots import recognition_figure
     from speech.transcribe.birnn_engine import BiRNNEngine
 
-    if not trained_model(args.model):
-        raise SpeechError(f"plot needs a model from `speech train`, not {args.model!r}")
+    if not 0 <= args.offset < math.inf:
+        raise SpeechError(f"--offset must be 0 or more, not {args.offset}")
     engine = engine_from(args)
     assert isinstance(engine, BiRNNEngine)
     options = engine.resolve(Options(language=args.language, beam_size=args.beam_size))
@@ -52,6 +95,4 @@ def run(args: argparse.Namespace) -> int:
         raise SpeechError(f"{recording.name}: there is no audio after {args.offset:g} s")
     if (recording.expected_s or 0) > args.offset + _LONGEST_S:
         report(f"drawing {_LONGEST_S} s of {recording.name}; choose another part with --offset")
-    save(recognition_figure(engine, samples, options), args.output)
-    show(f"{args.output}\n")
-    return 0
+    return recognition_figure(engine, samples, options)

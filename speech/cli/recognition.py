@@ -4,6 +4,7 @@ import argparse
 from typing import TYPE_CHECKING, Any, cast
 
 from speech.cli.arguments import positive
+from speech.errors import SpeechError
 from speech.transcribe.options import SEARCHES, SearchKeywords
 
 if TYPE_CHECKING:
@@ -25,6 +26,12 @@ def add_recognition_arguments(parser: argparse.ArgumentParser) -> "argparse._Arg
     add("--lm-weight", type=float, metavar="W")
     add("--word-bonus", type=float, metavar="B", help="with --lm; higher gives more words")
     return group
+
+
+def refuse_speech_flags(args: argparse.Namespace) -> None:
+    for name in (*SearchKeywords.__annotations__, "language", "normalizer"):
+        if getattr(args, name, None) is not None:
+            raise SpeechError(f"--{name.replace('_', '-')} is for speech, and this is a text model")
 
 
 def engine_from(args: argparse.Namespace) -> "Engine[Any]":

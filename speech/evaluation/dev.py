@@ -1,10 +1,14 @@
 """The quick metric by which the trainer ranks its epochs."""
 
 import jiwer
+from torch import nn
 
 from speech.models.birnn.config import SearchConfig
 from speech.models.birnn.model import BiRNN
 from speech.models.birnn.search import search
+from speech.models.seq2seq.model import Seq2Seq
+from speech.nn.recurrent import length_mask
+from speech.text.vocabulary import END
 from speech.training.task import Batch, DevMetric
 
 
@@ -17,4 +21,15 @@ def _character_errors(model: BiRNN, batch: Batch) -> tuple[int, int]:
     return result.substitutions + result.deletions + result.insertions, sum(map(len, said))
 
 
-DEV_METRICS = {"birnn": DevMetric("CER", _character_errors)}  # by the kind of model
+def _token_errors(model: Seq2Seq, batch: Batch) -> tuple[int, int]:
+    """Under teacher forcing."""
+    guesses = model.teach(*batch[:3]).log_probs.argmax(-1)
+    mask = length_mask(batch.target_lengths + 1, guesses.shape[1])
+    wrong = guesses != nn.functional.pad(batch.targets, (0, 1), value=END)
+    return int((wrong & mask).sum()), int(mask.sum())
+
+
+DEV_METRICS = {  # by the kind of model
+    "birnn": DevMetric("CER", _character_errors),
+    "seq2seq": DevMetric("token errors", _token_errors),
+}

@@ -23,11 +23,12 @@ def hear(engine: Engine[Any], utterances: Sequence[Utterance], options: Options)
         texts: dict[int, str] = {}
         if isinstance(engine, BiRNNEngine):
             whole = [index for index in group if group[index].duration_s <= _LONGEST_WHOLE_S]
-            clips = [engine.encode(group[i].recording().read(engine.sample_rate)) for i in whole]
+            clips = [engine.encode(group[i].samples(engine.sample_rate)) for i in whole]
             for index, (tokens, _) in zip(whole, engine.decode(clips, options), strict=True):
                 texts[index] = engine.model.vocabulary.decode(tokens)
         rest = [index for index in group if index not in texts]
         jobs = pipeline.run(engine, (group[index].recording() for index in rest), options)
         for index, (job, segments) in zip(rest, jobs, strict=True):
             texts[index] = job.finish(segments).text
+            group[index].check(job.recording)
         yield from (texts[index] for index in group)

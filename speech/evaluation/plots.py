@@ -1,11 +1,10 @@
-"""Pictures of what a model does with one input."""
+"""A picture of what a recogniser does with one clip."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import torch
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from speech.audio.resampling import Samples
@@ -17,7 +16,7 @@ from speech.transcribe.birnn_engine import BiRNNEngine
 from speech.transcribe.options import Options
 
 _RANGE_DB = 80
-_INCHES_A_TOKEN = 0.11
+INCHES_A_TOKEN = 0.11
 
 
 def save(figure: Figure, path: Path) -> None:
@@ -33,9 +32,9 @@ def recognition_figure(engine: BiRNNEngine, samples: Samples, options: Options) 
     """Waveform, spectrogram, CTC path and attention weights, over one axis of time."""
     model, clip = engine.model, engine.encode(samples)
     ((tokens, log_probs),) = engine.decode([clip], options)
-    labels = [piece.replace(" ", "\u2423") for piece in model.vocabulary.pieces(tokens)]
+    labels = token_labels(model.vocabulary.pieces(tokens))
     duration_s, end_s = len(samples) / engine.sample_rate, len(log_probs) * engine.frame_s
-    heights = [1.2, 2, 1.6] + ([max(2, _INCHES_A_TOKEN * len(tokens))] if model.decoder else [])
+    heights = [1.2, 2, 1.6] + ([max(2, INCHES_A_TOKEN * len(tokens))] if model.decoder else [])
     figure = Figure(figsize=(max(10, 1.5 * duration_s), sum(heights) + 1), layout="constrained")
     axes = figure.subplots(len(heights), sharex=True, height_ratios=heights)
     figure.suptitle(model.vocabulary.decode(tokens).replace("$", r"\$"), wrap=True)
@@ -64,11 +63,12 @@ def recognition_figure(engine: BiRNNEngine, samples: Samples, options: Options) 
         axes[3].imshow(
             weights.cpu().numpy(), "Greys", aspect="auto", extent=grid, interpolation="nearest"
         )
-        _label_rows(axes[3], [*labels, "(end)"])
+        axes[3].set_yticks(range(len(labels) + 1), [*labels, "(end)"], size=7, parse_math=False)
         axes[3].set(ylabel="attention")
     axes[-1].set(xlabel="seconds", xlim=(0, duration_s))
     return figure
 
 
-def _label_rows(axes: Axes, labels: Sequence[str]) -> None:
-    axes.set_yticks(range(len(labels)), labels, size=7, parse_math=False)
+def token_labels(pieces: Sequence[str]) -> list[str]:
+    """With their spaces made visible."""
+    return [piece.replace(" ", "\u2423") for piece in pieces]

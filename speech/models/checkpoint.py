@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,33 +17,50 @@ from speech.text.vocabulary import Vocabulary
 
 FORMAT_VERSION = 1
 _HEADER = "speech"
+_SHIPPED = {"g2p": Path(__file__).parent / "shipped" / "g2p.safetensors"}
 
 
 @dataclass(frozen=True)
 class Checkpoint:
     kind: str
     config: dict[str, Any]
-    vocabulary: Vocabulary
+    vocabulary: Vocabulary  # of the output
     weights: Mapping[str, Tensor]
+    source_vocabulary: Vocabulary | None = None
 
     def save(self, path: Path) -> None:
-        vocabulary = {"tokens": self.vocabulary.tokens, "merges": self.vocabulary.merges}
-        header = {"kind": self.kind, "config": self.config, "vocabulary": vocabulary}
+        header = {"kind": self.kind, "config": self.config, "vocabulary": asdict(self.vocabulary)}
+        if self.source_vocabulary:
+            header["source_vocabulary"] = asdict(self.source_vocabulary)
         write_tensors(path, self.weights, header)
 
     @classmethod
     def load(cls, path: Path) -> "Checkpoint":
         weights, header = read_tensors(path)
         try:
-            tokens, merges = (header["vocabulary"][part] for part in ("tokens", "merges"))
-            vocabulary = Vocabulary(tuple(tokens), tuple((a, b) for a, b in merges))
-            return cls(header["kind"], dict(header["config"]), vocabulary, weights)
+            source = (
+                _vocabulary(header["source_vocabulary"]) if "source_vocabulary" in header else None
+            )
+            vocabulary = _vocabulary(header["vocabulary"])
+            return cls(header["kind"], dict(header["config"]), vocabulary, weights, source)
         except (KeyError, TypeError, ValueError) as error:
             raise SpeechError(f"{path} does not describe a model: it lacks {error}") from error
 
 
+def _vocabulary(stored: dict[str, Any]) -> Vocabulary:
+    merges = tuple((a, b) for a, b in stored["merges"])
+    return Vocabulary(tuple(stored["tokens"]), merges, stored.get("whole_words", False))
+
+
+def model_kind(model: str) -> str:
+    path = trained_model(model)
+    return Checkpoint.load(path).kind if path else "whisper"
+
+
 def trained_model(model: str | os.PathLike[str]) -> Path | None:
-    """The file that `model` names, itself or as a run's folder. None if it may mean Whisper."""
+    """The file that `model` names: itself, a run's or a shipped one. None may mean Whisper."""
+    if model in _SHIPPED:
+        return _SHIPPED[str(model)]
     path = Path(model).expanduser()
     if (path / "settings.toml").is_file():
         return path / "model.safetensors"

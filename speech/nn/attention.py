@@ -112,6 +112,23 @@ class Attention(nn.Module):
         return context, weights, replace(state, previous=weights, coverage=state.coverage + weights)
 
 
+class FixedSummary(nn.Module):
+    """No attention: every step gets the mean of the two ends, where the RNNs have read it all."""
+
+    def start(self, memory: Tensor, mask: Tensor) -> AttentionState:
+        steps = torch.arange(mask.shape[1], device=mask.device)
+        last = steps == mask.sum(1, keepdim=True) - 1
+        weights = (last.to(memory.dtype) + (steps == 0)) / 2
+        summary = weights[:, None] @ memory
+        return AttentionState(summary, summary, None, weights)
+
+    def forward(
+        self, query: Tensor, state: AttentionState
+    ) -> tuple[Tensor, Tensor, AttentionState]:
+        assert state.previous is not None
+        return state.values[:, 0], state.previous, state
+
+
 class MultiHeadAttention(nn.Module):
     """Scaled dot-product attention in parallel heads (Vaswani et al., 2017, section 3.2)."""
 

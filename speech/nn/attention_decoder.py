@@ -1,13 +1,22 @@
 """A recurrent decoder that attends to an encoder's output (Bahdanau et al., 2015)."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
 
-from speech.nn.attention import Attention, AttentionKind, AttentionState
+from speech.nn.attention import Attention, AttentionKind, AttentionState, FixedSummary
+from speech.nn.pointer import Pointer
 from speech.nn.recurrent import CellKind, length_mask
-from speech.text.vocabulary import END
+from speech.text.vocabulary import END, UNKNOWN
+
+
+class TokenEmbedding(nn.Embedding):
+    """Ids past the vocabulary, which only a pointer can produce, are unknown tokens."""
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        return super().forward(tokens.masked_fill(tokens >= self.num_embeddings, UNKNOWN))
 
 
 @dataclass(frozen=True)
@@ -15,15 +24,19 @@ class DecoderState:
     hidden: tuple[Tensor, ...]  # (B, size): the RNN's output, and an LSTM's cell
     context: Tensor  # (B, D)
     attention: AttentionState
+    source: Tensor | None  # (B, T): the ids that a pointer copies
 
     def select(self, rows: list[int], *, same_memory: bool = False) -> "DecoderState":
         attention = self.attention.select(rows, same_memory=same_memory)
-        return DecoderState(tuple(h[rows] for h in self.hidden), self.context[rows], attention)
+        hidden, source = tuple(part[rows] for part in self.hidden), self.source
+        return DecoderState(
+            hidden, self.context[rows], attention, None if source is None else source[rows]
+        )
 
 
 @dataclass(frozen=True)
 class Decoded:
-    log_probs: Tensor  # (B, L, V)
+    log_probs: Tensor  # (B, L, V), or with a pointer (B, L, V + T)
     weights: Tensor  # (B, L, T)
     state: DecoderState
 
@@ -39,33 +52,43 @@ class AttentionDecoder(nn.Module):
         cell: CellKind,
         size: int,
         embedding_size: int,
-        attention: AttentionKind,
+        attention: AttentionKind | Literal["none"],
         attention_size: int,
         coverage: bool,
         dropout: float,
+        feed_previous: bool = True,
+        pointer: bool = False,
     ) -> None:
         super().__init__()
-        self.embedding = nn.Embedding(vocabulary_size, embedding_size)
-        kind = nn.LSTMCell if cell == "lstm" else nn.GRUCell
-        self.cell = kind(embedding_size + memory_size, size)
-        self.attention = Attention(attention, size, memory_size, attention_size, coverage=coverage)
+        self.embedding = TokenEmbedding(vocabulary_size, embedding_size) if feed_previous else None
+        input_size = memory_size + (embedding_size if feed_previous else 0)
+        self.cell = (nn.LSTMCell if cell == "lstm" else nn.GRUCell)(input_size, size)
+        self.attention = (
+            FixedSummary()
+            if attention == "none"
+            else Attention(attention, size, memory_size, attention_size, coverage=coverage)
+        )
         self.combine = nn.Linear(size + memory_size, size)
         self.output = nn.Linear(size, vocabulary_size)
+        self.pointer = Pointer(size + input_size) if pointer else None
         self.dropout = nn.Dropout(dropout)
 
-    def start(self, memory: Tensor, lengths: Tensor) -> DecoderState:
-        """The state before any token, for `memory`, (B, T, D)."""
+    def start(self, memory: Tensor, lengths: Tensor, source: Tensor | None = None) -> DecoderState:
+        """The state before any token, for `memory`, (B, T, D). A pointer needs `source`, (B, T)."""
         zeros = memory.new_zeros(len(memory), self.cell.hidden_size)
         hidden = (zeros, zeros) if isinstance(self.cell, nn.LSTMCell) else (zeros,)
         attention = self.attention.start(memory, length_mask(lengths, memory.shape[1]))
-        return DecoderState(hidden, torch.zeros_like(memory[:, 0]), attention)
+        return DecoderState(hidden, torch.zeros_like(memory[:, 0]), attention, source)
 
     def forward(self, previous: Tensor, state: DecoderState) -> Decoded:
         """Predict the token after each of `previous`, (B, L). A sequence starts with `END`."""
         hidden, context, attention = state.hidden, state.context, state.attention
+        embedded = context.new_zeros(*previous.shape, 0)
+        if self.embedding is not None:
+            embedded = self.dropout(self.embedding(previous))
         steps = []
-        for embedded in self.dropout(self.embedding(previous)).unbind(1):
-            inputs = torch.cat([embedded, context], -1)
+        for token in embedded.unbind(1):
+            inputs = torch.cat([token, context], -1)
             if isinstance(self.cell, nn.LSTMCell):
                 hidden = self.cell(inputs, hidden)
             else:
@@ -75,31 +98,44 @@ class AttentionDecoder(nn.Module):
         outputs, contexts, weights = (torch.stack(part, 1) for part in zip(*steps, strict=True))
         combined = self.combine(self.dropout(torch.cat([outputs, contexts], -1))).tanh()
         log_probs = self.output(self.dropout(combined)).float().log_softmax(-1)
-        return Decoded(log_probs, weights, DecoderState(hidden, context, attention))
+        if self.pointer is not None:
+            gating = torch.cat([contexts, outputs, embedded], -1)
+            log_probs = self.pointer(log_probs, weights, state.source, gating)
+        return Decoded(log_probs, weights, DecoderState(hidden, context, attention, state.source))
 
-    def teach(self, memory: Tensor, lengths: Tensor, targets: Tensor) -> Decoded:
+    def teach(
+        self, memory: Tensor, lengths: Tensor, targets: Tensor, source: Tensor | None = None
+    ) -> Decoded:
         """Teacher forcing: L + 1 steps, which predict `targets`, (B, L), and then the end."""
-        return self(nn.functional.pad(targets, (1, 0), value=END), self.start(memory, lengths))
+        previous = nn.functional.pad(targets, (1, 0), value=END)
+        return self(previous, self.start(memory, lengths, source))
 
-
-def sequence_loss(log_probs: Tensor, targets: Tensor, lengths: Tensor, smoothing: float) -> Tensor:
-    """The mean cross-entropy of what `teach` predicted. `targets` are padded with `END`."""
-    wanted = nn.functional.pad(targets, (0, 1), value=END)
-    losses = -log_probs.gather(-1, wanted[..., None])[..., 0]
-    if smoothing:
-        losses = (1 - smoothing) * losses - smoothing * log_probs.mean(-1)
-    mask = length_mask(lengths + 1, wanted.shape[1])
-    return losses.masked_fill(~mask, 0).sum() / mask.sum()
+    def loss(self, taught: Decoded, targets: Tensor, lengths: Tensor, smoothing: float) -> Tensor:
+        """The mean cross-entropy of what `teach` predicted. `targets` are padded with `END`."""
+        wanted = nn.functional.pad(targets, (0, 1), value=END)
+        losses = -taught.log_probs.gather(-1, wanted[..., None])[..., 0]
+        if smoothing:
+            spread = taught.log_probs
+            if self.pointer is not None:
+                spread = spread[..., : self.output.out_features]
+            losses = (1 - smoothing) * losses - smoothing / spread.shape[-1] * spread.sum(-1)
+        mask = length_mask(lengths + 1, wanted.shape[1])
+        return losses.masked_fill(~mask, 0).sum() / mask.sum()
 
 
 class DecoderScorer:
     """The decoder's opinion in a beam search."""
 
     def __init__(
-        self, decoder: AttentionDecoder, memory: Tensor, lengths: Tensor, weight: float = 1
+        self,
+        decoder: AttentionDecoder,
+        memory: Tensor,
+        lengths: Tensor,
+        weight: float = 1,
+        source: Tensor | None = None,
     ) -> None:
         self._decoder, self._weight = decoder, weight
-        self._first = decoder.start(memory, lengths)
+        self._first = decoder.start(memory, lengths, source)
 
     def start(self, beam_size: int) -> tuple[list[int], DecoderState]:
         items = [item for item in range(len(self._first.context)) for _ in range(beam_size)]

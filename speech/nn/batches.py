@@ -3,8 +3,15 @@
 from collections.abc import Sequence
 
 import numpy as np
+import torch
+from torch import Tensor, nn
 
 _JITTER = 0.1  # more mixes the batches better from epoch to epoch, and wastes more on padding
+
+
+def padded(items: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+    """Items, each (T, ...), as one batch with zeros after each, and their lengths."""
+    return nn.utils.rnn.pad_sequence(list(items), True), torch.tensor([len(i) for i in items])
 
 
 def plan(sizes: Sequence[float], batch_size: float, seed: int | None = None) -> list[list[int]]:

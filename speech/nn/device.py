@@ -42,3 +42,9 @@ def choose_precision(name: str, device: torch.device) -> torch.dtype:
             f"not {name!r}"
         )
     return usable[name]
+
+
+def cpu_has_bfloat16() -> bool:
+    """Whether the processor multiplies bfloat16 itself. Emulating it is slower than float32."""
+    capabilities = torch.cpu.get_capabilities()
+    return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))

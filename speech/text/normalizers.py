@@ -38,4 +38,9 @@ def _none(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).split())
 
 
-NORMALIZERS: dict[str, Callable[[str], str]] = {"basic": basic, "english": _english, "none": _none}
+NORMALIZERS: dict[str, Callable[[str], str]] = {
+    "basic": basic,
+    "english": _english,
+    "lower": lambda text: _none(text.lower()),
+    "none": _none,
+}

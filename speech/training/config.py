@@ -22,6 +22,7 @@ class TrainingConfig(Settings):
     weight_decay: NonNegative = 0.01
     clip_norm: Positive = 5
     mixed_precision: bool = True  # on CUDA
+    cpu_bfloat16: bool = False  # it pays for large batches of short sequences
     average: Count = 5  # epochs whose weights are averaged
     average_of: Literal["best", "last"] = "best"
     time_budget_min: NonNegative = 0  # zero is no limit
@@ -59,7 +60,7 @@ def read_overrides(arguments: Sequence[str]) -> dict[str, Any]:
             raise SpeechError(f"expected key=value, not {argument!r}")
         values[key] = value
         if value.startswith("[") and value.endswith("]"):
-            values[key] = [item.strip() for item in value[1:-1].split(",") if item.strip()]
+            values[key] = [item.strip(" \"'") for item in value[1:-1].split(",") if item.strip()]
     return values
 
 

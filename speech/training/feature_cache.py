@@ -15,7 +15,7 @@ from speech.training.manifest import Utterance
 
 
 def compute(features: Features, utterance: Utterance, change: Change) -> Tensor:
-    samples = torch.from_numpy(utterance.recording().read(features.sample_rate))
+    samples = torch.from_numpy(utterance.samples(features.sample_rate))
     return features(change.apply(samples, features.sample_rate))
 
 

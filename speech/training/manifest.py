@@ -9,8 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from speech.audio.reading import Recording
-from speech.errors import SpeechError
+from speech.audio.resampling import Samples
+from speech.errors import AudioError, SpeechError
 from speech.text.json_lines import read_rows, string_in, write_rows
+
+TOLERANCE_S = 0.5  # programs disagree on a lossy file's length, and people round
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +30,18 @@ class Utterance:
     def recording(self) -> Recording:
         span_s = None if self.offset_s is None else (self.offset_s, self.duration_s)
         return Recording(self.path, span_s=span_s)
+
+    def samples(self, rate: int) -> Samples:
+        recording = self.recording()
+        samples = recording.read(rate)
+        self.check(recording)
+        return samples
+
+    def check(self, read: Recording) -> None:
+        """A header can promise audio that is not there, and then the text is not its text."""
+        if read.duration_s < self.duration_s - TOLERANCE_S:
+            found = f"only {read.duration_s:.1f} s of {self.duration_s:.1f} s can be decoded"
+            raise AudioError(f"{self.path}: {found}")
 
 
 def default_id(name: str, offset_s: float | None) -> str:

@@ -6,9 +6,8 @@ from pathlib import Path
 
 from speech.audio.reading import Recording
 from speech.errors import AudioError
-from speech.training.manifest import Utterance
+from speech.training.manifest import TOLERANCE_S, Utterance
 
-_TOLERANCE_S = 0.5  # programs disagree on a lossy file's length, and people round
 _NAMES_SHOWN = 5
 
 
@@ -55,9 +54,9 @@ def screen(
         left_s = lengths_s[path] - (utterance.offset_s or 0)
         if fill_durations and not utterance.duration_s:
             utterance = replace(utterance, duration_s=max(0, left_s))
-        if left_s <= 0 or utterance.duration_s > left_s + _TOLERANCE_S:
+        if left_s <= 0 or utterance.duration_s > left_s + TOLERANCE_S:
             rejects.add("past the end of the audio", f"{name} (it has {lengths_s[path]:.2f} s)")
-        elif utterance.offset_s is None and utterance.duration_s < left_s - _TOLERANCE_S:
+        elif utterance.offset_s is None and utterance.duration_s < left_s - TOLERANCE_S:
             rejects.add("shorter than the file, with no offset", f"{name} (it has {left_s:.2f} s)")
         elif utterance.offset_s is None:
             kept[name] = replace(utterance, duration_s=left_s)

@@ -62,10 +62,11 @@ class SpeechExamples:
         self._features, self._augmenter, self._cache = features, augmenter, cache
         self.names: Sequence[str] = [utterance.id for utterance in utterances]
         self.sizes: Sequence[float] = [utterance.duration_s for utterance in utterances]
-        self.digest = f"{seed_for([(u.id, u.text) for u in utterances]):x}"
+        facts = [(u.id, u.text, u.offset_s, round(u.duration_s, 1)) for u in utterances]
+        self.digest = f"{seed_for(facts):x}"
 
-    def batch(self, indices: Sequence[int], epoch: int) -> Batch:
-        inputs, targets, errors = [], [], []
+    def batch(self, indices: Sequence[int], epoch: int) -> Batch | None:
+        inputs, targets = [], []
         for index in indices:
             utterance, variant = self._utterances[index], epoch + index
             if self._cache:
@@ -75,15 +76,11 @@ class SpeechExamples:
             try:
                 features = find(self._features, utterance, change)
             except AudioError as error:
-                errors.append(error)
+                _log.warning("left out of its batch: %s", error)
                 continue
             inputs.append(self._augmenter.mask(features, self._features.hop_ms))
             targets.append(self._vocabulary.encode(utterance.text))
-        if not inputs:
-            raise errors[0]
-        for fault in errors:
-            _log.warning("left out of its batch: %s", fault)
-        return Batch.of(inputs, targets)
+        return Batch.of(inputs, targets) if inputs else None
 
 
 def speech_task(
@@ -115,7 +112,7 @@ def speech_task(
     features = load_features(front_end, device, choose_precision("auto", device))
     model = BiRNN(_described(recipe.model, found["train"], init), vocabulary, features)
     if init:
-        transfer(init, model, len(vocabulary), recipe.init)
+        transfer(init, model, recipe.init)
     train, dev = (
         SpeechExamples(found[split], vocabulary, features, augmenter, cache=recipe.data.cache)
         for split, augmenter in augmenters.items()

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from speech.models.checkpoint import Checkpoint
+from speech.nn.batches import padded
 from speech.training.config import TrainingConfig
 from speech.training.screening import Rejects
 
@@ -23,14 +24,10 @@ class Batch(NamedTuple):
     @classmethod
     def of(cls, inputs: Sequence[Tensor], targets: Sequence[Sequence[int]]) -> "Batch":
         tokens = [torch.tensor(target, dtype=torch.long) for target in targets]
-        return cls(*_padded(inputs), *_padded(tokens))
+        return cls(*padded(inputs), *padded(tokens))
 
     def to(self, device: torch.device) -> "Batch":
         return Batch(*(part.to(device) for part in self))
-
-
-def _padded(items: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-    return nn.utils.rnn.pad_sequence(list(items), True), torch.tensor([len(i) for i in items])
 
 
 class Examples(Protocol):
@@ -38,8 +35,8 @@ class Examples(Protocol):
     sizes: Sequence[float]  # in the unit of `batch_size`
     digest: str  # differs whenever the examples do
 
-    def batch(self, indices: Sequence[int], epoch: int) -> Batch:
-        """What is random must follow from the arguments and from torch's global generator."""
+    def batch(self, indices: Sequence[int], epoch: int) -> Batch | None:
+        """None if none can be read. Chance must come from torch's global generator."""
 
 
 @dataclass(frozen=True)

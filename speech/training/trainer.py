@@ -21,6 +21,7 @@ from speech import ranks
 from speech.errors import SpeechError
 from speech.files import write_lines
 from speech.nn.batches import plan
+from speech.nn.device import cpu_has_bfloat16
 from speech.training import batching
 from speech.training.monitor import Monitor
 from speech.training.run_folder import RunFolder
@@ -62,6 +63,7 @@ class _Trainer:
         )
         self.progress = folder.restore(self.optimizer)
         self.mixed = self.config.mixed_precision and device.type == "cuda"
+        self.bfloat16 = self.config.cpu_bfloat16 and device.type == "cpu" and cpu_has_bfloat16()
         self.scaler = torch.GradScaler(device.type, enabled=self.mixed)
         if self.progress.scaler:
             self.scaler.load_state_dict(self.progress.scaler)
@@ -125,8 +127,9 @@ class _Trainer:
             progress.elapsed_s = self._agreed(time.monotonic() - self.started)
             if 0 < config.time_budget_min * 60 <= progress.elapsed_s:
                 return False
-            with _naming_on_oom(names):
-                self._step(names, batch, progress.epoch + progress.batch / len(own))
+            if not self._agreed(batch is None) and batch is not None:
+                with _naming_on_oom(names):
+                    self._step(names, batch, progress.epoch + progress.batch / len(own))
             progress.batch += 1
             if time.monotonic() - self.saved >= config.save_every_s:
                 self._save()
@@ -141,14 +144,16 @@ class _Trainer:
         for group in self.optimizer.param_groups:
             group["lr"] = rate
         self.optimizer.zero_grad()
-        with torch.autocast(self.device.type, torch.float16, enabled=self.mixed):
+        half = torch.float16 if self.mixed else torch.bfloat16
+        with torch.autocast(self.device.type, half, enabled=self.mixed or self.bfloat16):
             losses = self.shared(*batch.to(self.device))
         self.scaler.scale(losses["loss"]).backward()
         self.scaler.unscale_(self.optimizer)
         norm = nn.utils.clip_grad_norm_(self.task.model.parameters(), config.clip_norm).item()
         values = {name: loss.item() for name, loss in losses.items()}
         # In float16 an overflowing gradient is routine: the scaler skips it and scales down.
-        bad = not math.isfinite(values["loss"]) or not (self.mixed or math.isfinite(norm))
+        routine = self.mixed and self.scaler.get_scale() > 1
+        bad = not math.isfinite(values["loss"]) or not (routine or math.isfinite(norm))
         if bad:
             _log.warning("the loss or its gradient is not finite; skipping %s", ", ".join(names))
         if self._agreed(bad):
@@ -183,6 +188,8 @@ class _Trainer:
         own = ranks.share(plan(self.task.dev.sizes, config.batch_size))
         counts: Counter[str] = Counter()
         for names, batch in batching.load(self.task.dev, own, 0, config.seed, config.workers):
+            if batch is None:
+                continue
             with _naming_on_oom(names):
                 batch = batch.to(self.device)
                 losses = {name: loss.item() for name, loss in model(*batch).items()}
@@ -195,7 +202,7 @@ class _Trainer:
         sums: Counter[str] = Counter()
         for part in ranks.gather(counts):
             sums.update(part)
-        percent = 100 * sums.pop("errors") / max(1, sums.pop("total"))
+        percent = 100 * sums.pop("errors", 0) / max(1, sums.pop("total", 0))
         minutes = (time.monotonic() - self.started) / 60
         row = {"epoch": progress.epoch + 1, "step": progress.step, "minutes": minutes}
         for split, totals in (("train", progress.sums), ("dev", sums)):
@@ -209,7 +216,9 @@ class _Trainer:
     def _end_epoch(self) -> None:
         progress = self.progress
         if not progress.sums:
-            raise SpeechError(f"no batch of epoch {progress.epoch + 1} had a finite loss")
+            raise SpeechError(
+                f"no batch of epoch {progress.epoch + 1} could be read and had a finite loss"
+            )
         progress.history.append(self._score())
         progress.epoch, progress.batch, progress.sums = progress.epoch + 1, 0, {}
         chosen = self._chosen(

@@ -2,30 +2,46 @@
 
 from typing import Any
 
+import torch
 from torch import nn
 
 from speech.models.checkpoint import Checkpoint, load_weights
 from speech.settings import flattened
 
-_SHAPE = ("model.front_end.", "model.encoder.", "model.decoder.")
+_SHAPE = (
+    "front_end.",
+    "encoder.",
+    "decoder.",
+    "source.tokens",
+    "target.tokens",
+    "shared_vocabulary",
+)
+# The tensors that have a row for each token.
+_BY_TOKEN = ("ctc.", "embedding.", "decoder.embedding.", "decoder.output.")
+_COVERAGE = "decoder.attention.coverage"
 
 
 def inherited(init: Checkpoint, recipe: dict[str, Any]) -> dict[str, Any]:
     """The recipe's settings over the checkpoint's, except for those that shape the weights."""
     stored = flattened(init.config, "model.")
     stored.pop("model.longest_clip_s", None)  # it follows from the data, old and new
-    shape = {key: value for key, value in stored.items() if key.startswith(_SHAPE)}
+    shape = {
+        key: value for key, value in stored.items() if key.removeprefix("model.").startswith(_SHAPE)
+    }
+    if not stored["model.decoder.coverage"]:  # it can be added
+        del shape["model.decoder.coverage"]
+    if 1 in (stored.get("model.ctc_weight"), recipe.get("model.ctc_weight")):  # no decoder
+        shape["model.ctc_weight"] = stored["model.ctc_weight"]
     return stored | recipe | shape
 
 
-def transfer(init: Checkpoint, model: nn.Module, vocabulary_size: int, source: str) -> None:
-    """Load `init` into `model`. The rows for new tokens keep their random start."""
-    fresh, weights = model.state_dict(), dict(init.weights)
-    for name, old in init.weights.items():
-        new = fresh.get(name)
-        if new is None or new.shape[1:] != old.shape[1:]:
-            continue
-        if (len(old), len(new)) == (len(init.vocabulary), vocabulary_size):
-            weights[name] = new.clone()
-            weights[name][: len(old)] = old
+def transfer(init: Checkpoint, model: nn.Module, source: str) -> None:
+    """Load `init` into `model`. New tokens' rows, and newly added coverage, keep their start."""
+    weights = dict(init.weights)
+    for name, new in model.state_dict().items():
+        if name == _COVERAGE:
+            weights.setdefault(name, new)
+        old = weights.get(name)
+        if name.startswith(_BY_TOKEN) and old is not None and old.shape[1:] == new.shape[1:]:
+            weights[name] = torch.cat([old, new[len(old) :]])
     load_weights(model, weights, source)

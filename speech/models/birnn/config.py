@@ -4,8 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from speech.nn.attention import AttentionKind
-from speech.nn.recurrent import CellKind
+from speech.models.recurrent_config import DecoderConfig, EncoderConfig
 from speech.settings import Count, Natural, NonNegative, Positive, Rate, Settings, Share
 
 SearchKind = Literal["greedy", "ctc", "attention", "joint"]
@@ -13,7 +12,7 @@ SearchKind = Literal["greedy", "ctc", "attention", "joint"]
 
 class FrontEndConfig(Settings):
     kind: Literal["convolutions", "whisper"] = "convolutions"
-    frame_ms: Literal[20, 40] = 40  # of the RNN's steps
+    frame_ms: Annotated[int, Field(ge=20, le=40, multiple_of=20)] = 40  # of the RNN's steps
     # convolutions
     sample_rate: Annotated[int, Field(ge=8000, le=192_000, multiple_of=100)] = 44_100
     bands: Annotated[int, Field(ge=8, le=128)] = 80
@@ -29,21 +28,6 @@ class FrontEndConfig(Settings):
         if self.max_hz > self.sample_rate / 2:
             raise ValueError("max_hz must be at most half of sample_rate")
         return self
-
-
-class EncoderConfig(Settings):
-    cell: CellKind = "lstm"
-    layers: Count = 3
-    size: Count = 256
-
-
-class DecoderConfig(Settings):
-    cell: CellKind = "lstm"
-    size: Count = 256
-    embedding_size: Count = 64
-    attention: AttentionKind = "location"
-    attention_size: Count = 64
-    coverage: bool = False
 
 
 class SearchConfig(Settings):

@@ -13,7 +13,8 @@ from speech.models.birnn.config import BiRNNConfig
 from speech.models.birnn.features import Features, load_features
 from speech.models.birnn.front_end import Convolutions, Stacking, shortened
 from speech.models.checkpoint import Checkpoint, load_weights
-from speech.nn.attention_decoder import AttentionDecoder, sequence_loss
+from speech.nn.attention_decoder import AttentionDecoder
+from speech.nn.batches import padded
 from speech.nn.recurrent import RecurrentEncoder
 from speech.settings import validated
 from speech.text.vocabulary import Vocabulary
@@ -64,15 +65,13 @@ class BiRNN(nn.Module):
 
     def encode(self, features: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """Features, (B, T, D) with zeros in the padding, to states and their lengths."""
-        padded = nn.functional.pad(features.float(), (0, 0, 0, -features.shape[1] % _LENGTH_STEP))
-        hidden, lengths = self.front_end(padded, lengths), shortened(lengths, self.stride)
+        features = nn.functional.pad(features.float(), (0, 0, 0, -features.shape[1] % _LENGTH_STEP))
+        hidden, lengths = self.front_end(features, lengths), shortened(lengths, self.stride)
         return self.encoder(hidden, lengths)[:, : int(lengths.max())], lengths
 
     def encode_clips(self, clips: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         """`encode` for the features of separate clips, each (T, D)."""
-        device = self.ctc.weight.device
-        lengths = torch.tensor([len(clip) for clip in clips], device=device)
-        return self.encode(nn.utils.rnn.pad_sequence(list(clips), True).to(device), lengths)
+        return self.encode(*(part.to(self.ctc.weight.device) for part in padded(clips)))
 
     def ctc_log_probs(self, memory: Tensor) -> Tensor:
         return self.ctc(memory).float().log_softmax(-1)
@@ -91,7 +90,7 @@ class BiRNN(nn.Module):
             return {"loss": ctc, "ctc": ctc}
         decoded = self.decoder.teach(memory, lengths, targets)
         smoothing = self.config.label_smoothing
-        attention = sequence_loss(decoded.log_probs, targets, target_lengths, smoothing)
+        attention = self.decoder.loss(decoded, targets, target_lengths, smoothing)
         loss = (weight or 1) * ctc + (1 - weight) * attention
         losses = {"loss": loss, "ctc": ctc, "attention": attention}
         if guidance := self.config.guidance_weight:
@@ -111,8 +110,8 @@ def _near_ctc(
     """
     near, frames = np.zeros((*targets.shape, log_probs.shape[1]), bool), log_probs.cpu()
     sure = frames.numpy() > np.log(_SURE)
-    for row, padded in enumerate(targets.tolist()):
-        tokens = padded[: int(target_lengths[row])]
+    for row, target in enumerate(targets.tolist()):
+        tokens = target[: int(target_lengths[row])]
         for place, span in enumerate(align(frames[row, : int(lengths[row])], tokens) or ()):
             if sure[row, span.start : span.stop, tokens[place]].any():
                 near[row, place, max(0, span.start - 1) : span.stop + 1] = True

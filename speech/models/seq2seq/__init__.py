@@ -1,0 +1,1 @@
+"""Text to text, with the recogniser's encoder, attention and decoder."""
