@@ -176,9 +176,8 @@ def test_metrics_on_worked_examples():
     rows = [Answer("", ["K AE T"], "K AE T"), Answer("", ["R EH D S", "R IY D"], "R IY T")]
     assert text_metrics.exact(rows) == {"exact": 50}
     assert text_metrics.error_rate(rows) == {"error_rate": 16.67}
-    assert text_metrics.token_accuracy([Answer("", [], "", [list("abc")], list("axcd"))]) == {
-        "token_accuracy": 50
-    }
+    scores = text_metrics.token_accuracy([Answer("", [], "", [[2, 3, 1]], [2, 9, 1, 4])])
+    assert scores == {"token_accuracy": 50, "strict_token_accuracy": 25}
     same = [Answer("", ["a b c d", "e"], "a b c d"), Answer("", ["f g h i"], "f g h i")]
     assert text_metrics.bleu(same)["bleu"] == 100
     scores = text_metrics.rouge(

@@ -274,8 +274,8 @@ def test_each_recipe_overfits_when_shrunk(cli, toy, name):
         model.decoder.attention_size=16 model.front_end.channels=4 model.front_end.model=tiny
         model.front_end.layers=[1] augment.speeds=[1] augment.frequency_masks=0 training.workers=0
         augment.time_masks_per_s=0 training.batch_size=8 training.warmup_steps=10 training.average=1
-        training.learning_rate=1e-2 training.epochs=25 data.cache=true data.subwords=8
-        model.front_end.bands=16"""
+        training.learning_rate=1e-2 training.epochs=40 data.cache=true data.subwords=0
+        model.front_end.bands=16 model.decoder.embedding_size=8 training.average_of=last"""
     status, _, err = cli("train", name, "--data", toy.data, "-o", "run", *shrunk.split())
     assert status == 0, err
     assert evaluate(cli, "run", toy.data / "train.jsonl")["cer"] < 10

@@ -15,6 +15,7 @@ from speech.models.seq2seq.codec import Codec
 from speech.models.seq2seq.generation import generate
 from speech.models.seq2seq.model import Seq2Seq
 from speech.text.normalizers import NORMALIZERS, basic
+from speech.text.vocabulary import END, UNKNOWN
 from speech.text.words import ends_sentence
 from speech.training.pairs import Pair
 from speech.training.screening import Rejects
@@ -23,6 +24,7 @@ _ROUGES = ("rouge1", "rouge2", "rougeL")
 _LABELS = {
     "exact": "exact",
     "token_accuracy": "token accuracy",
+    "strict_token_accuracy": "token accuracy, with <unk> as wrong",
     "error_rate": "error rate, in words or phones",
     "bleu": "BLEU",
     "rouge1": "ROUGE-1",
@@ -37,8 +39,8 @@ class Answer:
     source: str
     targets: Sequence[str]
     output: str
-    target_pieces: Sequence[Sequence[str]] = ()
-    output_pieces: Sequence[str] = ()
+    target_ids: Sequence[Sequence[int]] = ()
+    output_ids: Sequence[int] = ()
 
 
 def answer(model: Seq2Seq, pairs: Sequence[Pair], beam_size: int | None) -> list[Answer]:
@@ -60,8 +62,8 @@ def answer(model: Seq2Seq, pairs: Sequence[Pair], beam_size: int | None) -> list
             pair.source,
             list(map(normalize, pair.targets)),
             output.text,
-            list(map(codec.target_pieces, pair.targets)),
-            output.pieces,
+            [codec.target_ids(codec.target_pieces(text), output.source) for text in pair.targets],
+            codec.target_ids(output.pieces, output.source),
         )
         for pair, output in zip(pairs, outputs, strict=True)
     ]
@@ -72,14 +74,24 @@ def exact(rows: Sequence[Answer]) -> dict[str, Any]:
 
 
 def token_accuracy(rows: Sequence[Answer]) -> dict[str, Any]:
-    """The target's tokens, and its end, that the free-running output has at the same position."""
+    """The target's tokens, and its end, that the free-running output has at the same position.
 
-    def counts(output: Sequence[str], target: Sequence[str]) -> tuple[int, int]:
-        same = sum(a == b for a, b in zip([*output, ""], [*target, ""], strict=False))
-        return same, len(target) + 1
-
-    best = [max(counts(row.output_pieces, t) for t in row.target_pieces) for row in rows]
-    return {"token_accuracy": _percent(*map(sum, zip(*best, strict=True)))}
+    As is usual, the unknown token is right for any word outside the vocabulary. It is of no use
+    to a reader, so a second figure counts it as wrong.
+    """
+    same, total = [], 0
+    for row in rows:
+        matches = (
+            ([a for a, b in zip([*row.output_ids, END], [*t, END], strict=False) if a == b], len(t))
+            for t in row.target_ids
+        )
+        found, length = max(matches, key=lambda match: len(match[0]))
+        same += found
+        total += length + 1
+    return {
+        "token_accuracy": _percent(len(same), total),
+        "strict_token_accuracy": _percent(len(same) - same.count(UNKNOWN), total),
+    }
 
 
 def error_rate(rows: Sequence[Answer]) -> dict[str, Any]:
