@@ -2,6 +2,7 @@ from types import SimpleNamespace
 
 import hypothesis
 import pytest
+import torch
 
 import speech
 from speech.cli.main import main
@@ -19,6 +20,12 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SPEECH_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def exact_floats():
+    """`speech train` flushes denormals for its whole process, which Hypothesis refuses."""
+    torch.set_flush_denormal(False)
 
 
 @pytest.fixture(scope="session")

@@ -1,3 +1,4 @@
+import functools
 import json
 import os
 import pty
@@ -168,7 +169,9 @@ def test_ctrl_c_keeps_finished_files_and_leaves_no_others(tmp_path):
     soundfile.write(path, np.tile(np.concatenate([spoken("river"), silence(3)]), 300), RATE)
     (tmp_path / "bad.wav").touch()
     command = [*COMMAND, RIVER, tmp_path / "bad.wav", path, "-o", tmp_path / "out"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+    # A shell's background jobs ignore SIGINT, and so would their children.
+    listen = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=listen) as process:
         assert "bad.wav" in process.stderr.readline()
         process.send_signal(signal.SIGINT)
         assert process.stderr.read() == "speech: interrupted\n"
@@ -194,3 +197,7 @@ def test_an_installed_wheel_transcribes_the_sample(tmp_path):
     assert subprocess.check_output(where, **settings).startswith(str(site))
     command = [site / "bin" / "speech", *COMMAND[3:], ROOT / "samples" / "hello.ogg"]
     assert words(subprocess.check_output(command, **settings))[:3] == ["hello", "and", "welcome"]
+    assert "an4" in subprocess.check_output([command[0], "prepare", "--help"], **settings)
+    assert "an4" in subprocess.check_output([command[0], "train", "--help"], **settings)
+    assert (site / "recipes/an4/config.toml").is_file()
+    assert (site / "speech/models/shipped/g2p.safetensors").is_file()
