@@ -27,6 +27,7 @@ class Request:
     output_dir: Path
     sources: Sequence[Path] = ()
     parts: Sequence[str] = ()
+    without: Sequence[str] = ()  # phrases
     rejects: Rejects = field(default_factory=Rejects)
 
     def folders(self, archives: Sequence[Archive] = ()) -> list[Path]:

@@ -6,17 +6,17 @@ covers neither's output. Piper's LJ Speech voice was trained on public-domain re
 
 import io
 import json
-import os
 import subprocess
 from pathlib import Path
 
 import numpy as np
 import soundfile
 import soxr
-from huggingface_hub import hf_hub_download
+
+from data_tools.voices import piper_voice
 
 RATE = 16_000
-VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+VOICE = "en_US-ljspeech-medium"
 
 SAMPLE = "Hello, and welcome. This recording was transcribed on your own machine."
 ENGLISH = {
@@ -25,6 +25,12 @@ ENGLISH = {
     "letter": "Please remember to bring the letter from your doctor.",
     "river": "A small boat was moving slowly down the river.",
     "kitchen": "She opened the kitchen window and called for her brother.",
+}
+WAKE = {
+    "wake": "Hey kitchen.",
+    "command": "Turn on the light.",
+    "wake-and-command": "Hey kitchen turn on the light.",
+    "other-wake": "Good morning robot.",
 }
 GERMAN = (
     "Guten Morgen. Ich wohne in Berlin, und ich habe heute keine Zeit. Das Wetter ist sehr gut."
@@ -36,13 +42,9 @@ def save(path: Path, samples: np.ndarray, rate: int) -> None:
 
 
 def main() -> None:
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    from piper import PiperVoice
-
-    model, config = (hf_hub_download("rhasspy/piper-voices", VOICE + end) for end in ("", ".json"))
-    voice = PiperVoice.load(model, config)
+    voice = piper_voice(VOICE)
     data = Path("tests/data")
-    texts = {data / f"{name}.ogg": text for name, text in ENGLISH.items()}
+    texts = {data / f"{name}.ogg": text for name, text in (ENGLISH | WAKE).items()}
     for path, text in {Path("samples/hello.ogg"): SAMPLE, **texts}.items():
         parts = [part.audio_float_array for part in voice.synthesize(text)]
         save(path, np.concatenate(parts), voice.config.sample_rate)

@@ -26,7 +26,7 @@ _TEXT_CORPORA = {
     "cmudict": "cmudict.read",
     "pairs": "pairs.read",
 }
-_CORPORA = _SPEECH_CORPORA | _TEXT_CORPORA
+_CORPORA = _SPEECH_CORPORA | _TEXT_CORPORA | {"phones": "phones.read"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,6 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a folder, table or tar file to read; may be repeated (default: download)",
     )
     add("--parts", metavar="A,B", help="of LibriSpeech, such as train-clean-100,dev-clean")
+    add("--without", metavar="A,B", help="for phones: leave out utterances with these phrases")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -50,14 +51,23 @@ def run(args: argparse.Namespace) -> int:
 
     if args.parts and "librispeech" not in args.corpus:
         raise SpeechError(f"--parts is for LibriSpeech; {args.corpus} has none")
-    parts = list(dict.fromkeys(p.strip() for p in args.parts.split(","))) if args.parts else []
-    request = Request(args.output_dir, args.source or [], parts)
-    module, reader = _CORPORA[args.corpus].split(".")
-    corpus = getattr(importlib.import_module(f"data_tools.{module}"), reader)(request)
+    if args.without and args.corpus != "phones":
+        raise SpeechError("--without is only for `speech prepare phones`")
+    request = Request(
+        args.output_dir, args.source or [], _listed(args.parts), _listed(args.without)
+    )
+    name, reader = _CORPORA[args.corpus].split(".")
+    module = importlib.import_module(f"data_tools.{name}")
+    write = getattr(module, "write", write_text if args.corpus in _TEXT_CORPORA else write_speech)
+    corpus = getattr(module, reader)(request)
     try:
-        lines = (write_text if args.corpus in _TEXT_CORPORA else write_speech)(corpus, request)
+        lines = write(corpus, request)
     finally:
         for line in request.rejects.summary():
             report(f"left out {line}")
     show("".join(f"{line}\n" for line in lines))
     return 0
+
+
+def _listed(items: str | None) -> list[str]:
+    return list(dict.fromkeys(item.strip() for item in (items or "").split(",") if item.strip()))

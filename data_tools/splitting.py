@@ -8,12 +8,11 @@ from data_tools.corpus import Corpus
 from speech.errors import SpeechError
 from speech.training.manifest import Utterance
 
-_SHARE = 0.1
 _MOST_S = 5 * 3600  # more than this measures no better, and is missed in training
 
 
-def hold_out(corpus: Corpus, splits: list[str]) -> Corpus:
-    """Move about a tenth of train to each of `splits`, as far as there are groups to move."""
+def hold_out(corpus: Corpus, splits: list[str], share: float = 0.1) -> Corpus:
+    """Move about `share` of train to each of `splits`, as far as there are groups to move."""
     groups: dict[str, list[Utterance]] = defaultdict(list)
     root = os.path.commonpath([utterance.path.absolute().parent for utterance in corpus["train"]])
     for utterance in corpus["train"]:
@@ -23,7 +22,7 @@ def hold_out(corpus: Corpus, splits: list[str]) -> Corpus:
     if len(groups) < 2:
         raise SpeechError("at least two usable utterances are needed, for train and for dev")
     sizes_s = {name: sum(u.duration_s for u in group) for name, group in groups.items()}
-    wanted_s = min(_SHARE * sum(sizes_s.values()), _MOST_S)
+    wanted_s = min(share * sum(sizes_s.values()), _MOST_S)
     # The order follows from the names, so a few more recordings do not reshuffle the rest.
     order = sorted(groups, key=lambda name: hashlib.sha256(ascii(name).encode()).digest())
     result = dict(corpus)

@@ -4,12 +4,25 @@ from typing import TYPE_CHECKING
 
 from speech.errors import AudioError, SpeechError
 from speech.transcribe.transcript import Segment, Transcript, Word
+from speech.wake.events import Command, Wake
 
 __version__ = "0.1.0"
-__all__ = ["AudioError", "Recognizer", "Segment", "SpeechError", "Transcript", "Word", "load"]
+__all__ = [
+    "AudioError",
+    "Command",
+    "Listener",
+    "Recognizer",
+    "Segment",
+    "SpeechError",
+    "Transcript",
+    "Wake",
+    "Word",
+    "load",
+]
 
 if TYPE_CHECKING:
     from speech.transcribe.recognizer import Recognizer, load
+    from speech.wake.listener import Listener
 else:
 
     def __getattr__(name: str) -> object:
@@ -18,4 +31,8 @@ else:
             from speech.transcribe import recognizer
 
             return getattr(recognizer, name)
+        if name == "Listener":
+            from speech.wake.listener import Listener
+
+            return Listener
         raise AttributeError(f"module 'speech' has no attribute {name!r}")

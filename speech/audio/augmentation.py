@@ -74,8 +74,8 @@ class Augmenter:
     def __init__(self, config: AugmentConfig) -> None:
         self.config = config
         self.variants = len(config.speeds) * config.copies
-        self._rooms = _sounds(config.room_dir, "augment.room_dir")
-        self._noises = _sounds(config.noise_dir, "augment.noise_dir")
+        self._rooms = sounds_in(config.room_dir, "augment.room_dir")
+        self._noises = sounds_in(config.noise_dir, "augment.noise_dir")
         if config != AugmentConfig():
             _torchaudio()
 
@@ -104,7 +104,8 @@ class Augmenter:
         return features
 
 
-def _sounds(folder: str, key: str) -> list[tuple[Path, float]]:
+def sounds_in(folder: str, key: str) -> list[tuple[Path, float]]:
+    """The recordings in the folder that the setting `key` names, with their lengths."""
     if not folder:
         return []
     problems: list[str] = []

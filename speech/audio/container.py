@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import av
 from av.audio.stream import AudioStream
@@ -17,6 +18,8 @@ STANDARD_INPUT = "-"
 
 # A playlist is a text file that makes FFmpeg open others. No protocol has this name.
 _OPEN_OPTIONS = {"protocol_whitelist": "none"}
+# FFmpeg would otherwise study seconds of a stream before it gave any.
+_LIVE_OPTIONS = {"analyzeduration": "1", "max_probe_packets": "1"}
 # Formats whose header states a duration. For the rest FFmpeg estimates one from the bit rate.
 _STATE_DURATION = {"flac", "mov", "matroska", "aiff", "caf", "wv", "asf"}
 _DURATION_TOLERANCE_S = 0.5
@@ -27,14 +30,21 @@ class UnreadableError(Exception):
     """The cause, to which the reader adds the recording's name."""
 
 
+class _Arriving:
+    """A pipe whose reads give what has come, without waiting for a full buffer."""
+
+    def __init__(self, file: io.BufferedReader) -> None:
+        self.read = file.read1
+
+
 @contextmanager
-def open_container(path: str | Path) -> Iterator[InputContainer]:
-    """Open `path`, or standard input for the string "-"."""
+def open_container(path: str | Path, *, live: bool = False) -> Iterator[InputContainer]:
+    """Open `path`, or standard input for the string "-". If `live`, a pipe is never waited on."""
     with ExitStack() as stack:
         source = sys.stdin.fileno() if path == STANDARD_INPUT else path
         raw = stack.enter_context(io.FileIO(source, closefd=path != STANDARD_INPUT))
         raw.name = ""  # FFmpeg would let the extension outvote the content.
-        file = io.BufferedReader(raw)
+        file: Any = io.BufferedReader(raw)
         head = file.peek(12)
         if not head:
             raise UnreadableError("it is empty")
@@ -44,8 +54,11 @@ def open_container(path: str | Path) -> Iterator[InputContainer]:
             shutil.copyfileobj(file, spool)
             spool.seek(0)
             file = io.BufferedReader(io.FileIO(spool.fileno(), closefd=False))
+        options = _OPEN_OPTIONS
+        if live and not file.seekable():
+            file, options = _Arriving(file), _OPEN_OPTIONS | _LIVE_OPTIONS
         try:
-            container = av.open(file, "r", options=_OPEN_OPTIONS, metadata_errors="replace")
+            container = av.open(file, "r", options=options, metadata_errors="replace")
         except (av.FFmpegError, OSError) as error:
             if head[4:8] == b"ftyp":
                 cause = "this MP4 file has no usable index; it may have been cut off"

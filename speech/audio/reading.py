@@ -37,28 +37,31 @@ _LONGEST_GAP_S = 3600
 _LONGEST_BROADCAST_GAP_S = 10
 _BROADCAST_FORMATS = {"mpegts", "mpeg"}
 _LEAD_IN_S = 1.0  # decoded before a span, since a lossy frame depends on those before it
+_LIVE_BLOCK_S = 0.04
 _DAMAGED = "the file is damaged; the parts that could be decoded were read"
 
 _Piece = tuple[int, Samples]  # a sample rate, and (T, channels) at that rate
 
 
 class Recording:
-    """A file, standard input or an array. Nothing is opened until samples are asked for.
+    """A file, standard input, an array or arrays in turn. Nothing is opened until it is read.
 
     `warnings` and `duration_s` are complete once the samples have run out. `span_s` is the start
-    and the length of the only part of a file to read.
+    and the length of the only part of a file to read. If `live`, samples are not held back.
     """
 
     def __init__(
         self,
-        source: str | Path | NDArray[Any],
+        source: str | Path | NDArray[Any] | Iterable[NDArray[Any]],
         sample_rate: float | None = None,
         span_s: tuple[float, float] | None = None,
+        *,
+        live: bool = False,
     ) -> None:
-        self._span_s = span_s
+        self._span_s, self._live = span_s, live
         self._source = source
         self._sample_rate = sample_rate
-        if isinstance(source, np.ndarray):
+        if not isinstance(source, str | Path):
             self.name = "the array"
         else:
             self.name = "standard input" if source == STANDARD_INPUT else str(source)
@@ -74,7 +77,9 @@ class Recording:
                 _check_limits(from_rate, channels)
                 resampler = Resampler(from_rate, rate, 1 if mono else channels)
                 downmixer = Downmixer()
-                for block in _gathered((samples for _, samples in run), from_rate):
+                pieces = (samples for _, samples in run)
+                size = round(from_rate * (_LIVE_BLOCK_S if self._live else 1))
+                for block in _regrouped(pieces, size):
                     block = self._repaired(block)
                     self.duration_s += len(block) / from_rate
                     yield resampler.feed(downmixer.feed(block)[:, None] if mono else block)
@@ -86,7 +91,7 @@ class Recording:
 
     def measure(self) -> float:
         """The length of a whole file in seconds, found without decoding it."""
-        assert not isinstance(self._source, np.ndarray)
+        assert isinstance(self._source, str | Path)
         with self._named_errors(), open_container(self._source) as container:
             return length_s(container, _audio_stream(container))
 
@@ -112,10 +117,12 @@ class Recording:
         return np.where(sane, block, np.float32(0))
 
     def _pieces(self) -> Iterator[_Piece]:
-        if isinstance(self._source, np.ndarray):
-            yield from self._array_pieces(self._source)
+        if not isinstance(self._source, str | Path):
+            whole = isinstance(self._source, np.ndarray)
+            for array in [self._source] if whole else self._source:
+                yield from self._array_pieces(np.asarray(array), whole=whole)
             return
-        with open_container(self._source) as container:
+        with open_container(self._source, live=self._live) as container:
             stream = _audio_stream(container)
             self.expected_s = container.duration and container.duration / av.time_base
             origin_s = (container.start_time or 0) / av.time_base
@@ -132,7 +139,7 @@ class Recording:
                 pieces = _part(pieces, origin_s + start_s - clock_s, wanted_s)
             yield from pieces
 
-    def _array_pieces(self, array: NDArray[Any]) -> Iterator[_Piece]:
+    def _array_pieces(self, array: NDArray[Any], *, whole: bool) -> Iterator[_Piece]:
         if not isinstance(self._sample_rate, Real) or not np.isfinite(self._sample_rate):
             raise UnreadableError("an array needs sample_rate, in Hz")
         if array.ndim not in (1, 2) or array.dtype.kind not in "fiu":
@@ -142,9 +149,10 @@ class Recording:
         if not array.size:
             return
         array = array.reshape(len(array), -1)
-        if array.shape[1] > array.shape[0]:
+        # A short part of a stream may have fewer frames than channels.
+        if array.shape[1] > (len(array) if whole else max(len(array), MAX_CHANNELS)):
             array = array.T
-        self.expected_s = len(array) / rate
+        self.expected_s = len(array) / rate if whole else None
         for start in range(0, len(array), rate):
             yield rate, _to_float(array[start : start + rate])
 
@@ -231,17 +239,20 @@ def _check_limits(rate: int, channels: int) -> None:
         raise UnreadableError(f"it has {channels} channels, and the limit is {MAX_CHANNELS}")
 
 
-def _gathered(pieces: Iterable[Samples], size: int) -> Iterator[Samples]:
-    """Join a codec's small frames, which would cost more in calls than in arithmetic."""
+def _regrouped(pieces: Iterable[Samples], size: int) -> Iterator[Samples]:
+    """Blocks of `size`, so that nothing later depends on the pieces, or pays a call for each."""
     held: list[Samples] = []
     length = 0
     for piece in pieces:
         held.append(piece)
         length += len(piece)
         if length >= size:
-            yield np.concatenate(held)
-            held, length = [], 0
-    if held:
+            joined, length = np.concatenate(held), length % size
+            yield from (
+                joined[start : start + size] for start in range(0, len(joined) - length, size)
+            )
+            held = [joined[len(joined) - length :]]
+    if length:
         yield np.concatenate(held)
 
 

@@ -70,6 +70,11 @@ class Spectrogram(nn.Module):
         stft = stft.mT[:, : length // self.hop]
         return stft.real.square() + stft.imag.square()
 
+    def whole_frames(self, samples: Tensor) -> Tensor:
+        """(samples,) to mel power, (T, bands), unpadded: frame `t` starts at sample `t * hop`."""
+        spectrum = torch.fft.rfft(samples.unfold(0, len(self.window), self.hop) * self.window)
+        return (spectrum.real.square() + spectrum.imag.square()) @ self.filters.T
+
     def forward(self, samples: Tensor) -> Tensor:
         """(B, samples) to the base-10 logarithm of mel power, (B, samples // hop, bands)."""
         return (self.power(samples) @ self.filters.T).clamp(min=1e-10).log10()

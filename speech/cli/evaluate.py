@@ -2,10 +2,11 @@
 
 import argparse
 import json
+import math
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from speech import ranks
 from speech.cli.arguments import add_runtime_arguments, natural
@@ -13,20 +14,27 @@ from speech.cli.console import progress_bar, report, show
 from speech.cli.generate import text_model
 from speech.cli.recognition import add_recognition_arguments, engine_from, refuse_speech_flags
 from speech.cli.runtime import start_torch
+from speech.cli.waking import add_wake_arguments, wake_names
 from speech.errors import SpeechError
 from speech.text.json_lines import write_rows
 from speech.text.normalizers import NORMALIZERS
 from speech.transcribe.options import Options
 
+if TYPE_CHECKING:
+    from speech.training.manifest import Utterance
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("model", metavar="MODEL", help="a trained model, or Whisper as for transcribe")
+    add("model", metavar="MODEL", help="a trained model, wake, or Whisper as for transcribe")
     add("manifest", type=Path, metavar="MANIFEST")
     add("--json", action="store_true", help="print one JSON object")
     add("--normalizer", choices=NORMALIZERS, help="for speech (default: basic)")
     add("--worst", type=natural, default=5, metavar="N", help="utterances to show (default: 5)")
     add("--hypotheses", type=Path, metavar="FILE", help="write every result as JSON Lines")
+    add = add_wake_arguments(parser).add_argument
+    add("--noise", metavar="DIR", help="sounds to add to every recording")
+    add("--snr", type=float, default=10, metavar="DB", help="between loudest frames (default: 10)")
     add_recognition_arguments(parser)
     add_runtime_arguments(parser)
 
@@ -37,24 +45,34 @@ def run(args: argparse.Namespace) -> int:
     start_torch(args.threads)
     from speech.models.checkpoint import model_kind
 
+    kind = model_kind(args.model)
+    if kind != "trigger" and (args.wake or args.noise or args.no_confirm):
+        raise SpeechError("--wake, --noise and --no-confirm are for wake models, such as wake")
     with ranks.joined():
-        (_score_text if model_kind(args.model) == "seq2seq" else _score_speech)(args)
+        {"seq2seq": _score_text, "trigger": _score_wake}.get(kind, _score_speech)(args)
     return 0
 
 
-def _score_speech(args: argparse.Namespace) -> None:
-    from speech.evaluation.error_rates import describe, error_report
-    from speech.evaluation.hearing import hear
+def _utterances(args: argparse.Namespace) -> list["Utterance"]:
     from speech.training.manifest import read_manifest
     from speech.training.screening import Rejects, screen
 
-    options, rejects = Options(language=args.language, beam_size=args.beam_size), Rejects()
+    rejects = Rejects()
     utterances = screen(read_manifest(args.manifest), rejects)
     for line in rejects.summary():
         report(line)
     if rejects.names or not utterances:  # a score on the rest would pass for a score on all
         cause = "has utterances that cannot be used" if rejects.names else "is empty"
         raise SpeechError(f"{args.manifest} {cause}")
+    return utterances
+
+
+def _score_speech(args: argparse.Namespace) -> None:
+    from speech.evaluation.error_rates import describe, error_report
+    from speech.evaluation.hearing import hear
+
+    options = Options(language=args.language, beam_size=args.beam_size)
+    utterances = _utterances(args)
     engine, own = engine_from(args), ranks.share(utterances)
     texts = hear(engine, own, engine.resolve(options))
     heard = ranks.unshare(list(progress_bar(len(own), iterable=texts)))
@@ -74,6 +92,36 @@ def _score_text(args: argparse.Namespace) -> None:
     result = text_report(model.codec, rows)
     outputs = ((p.id, p.targets, row.output) for p, row in zip(pairs, rows, strict=True))
     _finish(args, result, describe(result), outputs)
+
+
+def _score_wake(args: argparse.Namespace) -> None:
+    from speech.evaluation.wake_scores import (
+        JoinedStream,
+        describe,
+        read_noise,
+        wake_report,
+        wakes_in,
+    )
+    from speech.wake.listener import Listener
+
+    refuse_speech_flags(args, "wake")
+    if args.hypotheses:
+        raise SpeechError("--hypotheses is not for wake models; --json names each miss and alarm")
+    if not math.isfinite(args.snr):
+        raise SpeechError(f"--snr must be a number of decibels, not {args.snr}")
+    utterances, noise = _utterances(args), read_noise(args.noise) if args.noise else None
+    listener = Listener(
+        wake_names(args),
+        sensitivity=args.sensitivity,
+        confirm=not args.no_confirm,
+        command=False,
+        device=args.device,
+    )
+    with progress_bar(len(utterances), iterable=utterances) as bar:
+        stream = JoinedStream(bar, noise, args.snr)
+        wakes = wakes_in(stream, listener)
+    reports = [wake_report(stream, wakes, text) for text in dict(listener.phrases)]
+    _finish(args, {"phrases": reports}, describe(reports), ())
 
 
 def _finish(

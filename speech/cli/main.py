@@ -19,6 +19,8 @@ from speech.errors import SpeechError
 # Each is a module with `add_arguments(parser)` and `run(args) -> int`.
 _COMMANDS = {
     "transcribe": ("speech.cli.transcribe", "turn audio and video files into text or subtitles"),
+    "listen": ("speech.cli.listen", "wait for a wake phrase, and transcribe the command after it"),
+    "devices": ("speech.cli.devices", "list the microphones"),
     "train": ("speech.cli.train", "train a model from a recipe or a config file"),
     "evaluate": ("speech.cli.evaluate", "score a model on a manifest"),
     "generate": ("speech.cli.generate", "run a text model on an argument or on standard input"),

@@ -10,6 +10,7 @@ from speech.cli.console import report, show
 from speech.cli.generate import text_model
 from speech.cli.recognition import add_recognition_arguments, engine_from, refuse_speech_flags
 from speech.cli.runtime import start_torch
+from speech.cli.waking import add_wake_arguments, wake_names
 from speech.errors import SpeechError
 from speech.text.normalizers import basic
 from speech.transcribe.options import Options
@@ -17,13 +18,15 @@ from speech.transcribe.options import Options
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from speech.audio.resampling import Samples
+
 _LONGEST_S = 30
 _SHORTEST_S = 0.05
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("model", metavar="MODEL", help="a model from `speech train`")
+    add("model", metavar="MODEL", help="a trained model, or wake for the shipped trigger")
     add("input", metavar="INPUT", help="an audio file, or for a text model, the text")
     add(
         "-o",
@@ -36,6 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--offset", type=float, default=0, metavar="SECONDS", help="where in the audio to start")
     add("--by-length", action="store_true", help="draw BLEU by length; INPUT is a text manifest")
     add("--compare", action="append", default=[], metavar="MODEL", help="another line of that")
+    add_wake_arguments(parser, deciding=False)
     add_recognition_arguments(parser)
     add_runtime_arguments(parser)
 
@@ -49,10 +53,10 @@ def run(args: argparse.Namespace) -> int:
 
     if (kind := model_kind(args.model)) == "whisper":
         raise SpeechError(f"plot needs a model from `speech train`, not {args.model!r}")
-    save(
-        _text_figure(args) if kind == "seq2seq" or args.by_length else _speech_figure(args),
-        args.output,
-    )
+    if args.wake and kind != "trigger":
+        raise SpeechError(f"--wake is for wake models, and this is a {kind} model")
+    draw = {"seq2seq": _text_figure, "trigger": _wake_figure}.get(kind, _speech_figure)
+    save((_text_figure if args.by_length else draw)(args), args.output)
     show(f"{args.output}\n")
     return 0
 
@@ -80,19 +84,33 @@ def _text_figure(args: argparse.Namespace) -> "Figure":
 
 
 def _speech_figure(args: argparse.Namespace) -> "Figure":
-    from speech.audio.reading import Recording
     from speech.evaluation.plots import recognition_figure
     from speech.transcribe.birnn_engine import BiRNNEngine
 
-    if not 0 <= args.offset < math.inf:
-        raise SpeechError(f"--offset must be 0 or more, not {args.offset}")
     engine = engine_from(args)
     assert isinstance(engine, BiRNNEngine)
     options = engine.resolve(Options(language=args.language, beam_size=args.beam_size))
+    return recognition_figure(engine, _samples(args, engine.sample_rate), options)
+
+
+def _wake_figure(args: argparse.Namespace) -> "Figure":
+    from speech.evaluation.wake_plots import trigger_figure
+    from speech.models.trigger.config import SAMPLE_RATE
+    from speech.wake.triggers import load_triggers
+
+    refuse_speech_flags(args, "wake")
+    return trigger_figure(load_triggers(wake_names(args)), _samples(args, SAMPLE_RATE))
+
+
+def _samples(args: argparse.Namespace, rate: int) -> "Samples":
+    from speech.audio.reading import Recording
+
+    if not 0 <= args.offset < math.inf:
+        raise SpeechError(f"--offset must be 0 or more, not {args.offset}")
     recording = Recording(args.input, span_s=(args.offset, _LONGEST_S))
-    samples = recording.read(engine.sample_rate)
+    samples = recording.read(rate)
     if recording.duration_s < _SHORTEST_S:
         raise SpeechError(f"{recording.name}: there is no audio after {args.offset:g} s")
     if (recording.expected_s or 0) > args.offset + _LONGEST_S:
         report(f"drawing {_LONGEST_S} s of {recording.name}; choose another part with --offset")
-    return recognition_figure(engine, samples, options)
+    return samples

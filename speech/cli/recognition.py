@@ -28,10 +28,12 @@ def add_recognition_arguments(parser: argparse.ArgumentParser) -> "argparse._Arg
     return group
 
 
-def refuse_speech_flags(args: argparse.Namespace) -> None:
+def refuse_speech_flags(args: argparse.Namespace, kind: str = "text") -> None:
     for name in (*SearchKeywords.__annotations__, "language", "normalizer"):
         if getattr(args, name, None) is not None:
-            raise SpeechError(f"--{name.replace('_', '-')} is for speech, and this is a text model")
+            raise SpeechError(
+                f"--{name.replace('_', '-')} is for speech, and this is a {kind} model"
+            )
 
 
 def engine_from(args: argparse.Namespace) -> "Engine[Any]":

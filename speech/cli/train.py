@@ -24,11 +24,12 @@ def run(args: argparse.Namespace) -> int:
     start_torch(args.threads, training=True)
     from speech.evaluation.dev import DEV_METRICS
     from speech.nn.device import choose_device
+    from speech.training.config import read_overrides
     from speech.training.recipe import build_task
     from speech.training.trainer import train
 
     device = choose_device(args.device)
-    task = build_task(args.recipe, args.overrides, args.data, device)
+    task = build_task(args.recipe, read_overrides(args.overrides), args.data, device)
     path = train(task, DEV_METRICS[task.config["kind"]], args.output_dir, device)
     if ranks.rank() == 0:
         show(f"{path}\n")

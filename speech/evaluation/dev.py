@@ -7,9 +7,12 @@ from speech.models.birnn.config import SearchConfig
 from speech.models.birnn.model import BiRNN
 from speech.models.birnn.search import search
 from speech.models.seq2seq.model import Seq2Seq
+from speech.models.trigger.matching import Phrases
+from speech.models.trigger.model import Trigger
+from speech.models.trigger.phone_net import PhoneNet
 from speech.nn.recurrent import length_mask
 from speech.text.vocabulary import END
-from speech.training.task import Batch, DevMetric
+from speech.training.task import Batch, DevMetric, TriggerBatch
 
 
 def _character_errors(model: BiRNN, batch: Batch) -> tuple[int, int]:
@@ -29,7 +32,24 @@ def _token_errors(model: Seq2Seq, batch: Batch) -> tuple[int, int]:
     return int((wrong & mask).sum()), int(mask.sum())
 
 
+def _frame_errors(model: PhoneNet, batch: Batch) -> tuple[int, int]:
+    right = model.paired(batch.inputs, batch.targets)[1][:, :, 0]
+    return int((~right).sum()), right.numel()
+
+
+def _wake_errors(model: Trigger, batch: TriggerBatch) -> tuple[int, int]:
+    """Phrases that were missed in their scene, or that fired in it when they should not have."""
+    state = model.start(Phrases(batch.phones, batch.breaks))
+    fired = model.step(batch.power, state)[0].logits > 0
+    labels, scored = model.labels(batch.ends)
+    missed = labels.any(1) & ~(fired & (labels | ~scored)).any(1)
+    wrong = missed | (fired & scored & ~labels).any(1)
+    return int(wrong.sum()), wrong.numel()
+
+
 DEV_METRICS = {  # by the kind of model
     "birnn": DevMetric("CER", _character_errors),
     "seq2seq": DevMetric("token errors", _token_errors),
+    "phones": DevMetric("frame errors", _frame_errors),
+    "trigger": DevMetric("wake errors", _wake_errors),
 }

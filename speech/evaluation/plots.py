@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from speech.audio.resampling import Samples
@@ -42,11 +43,7 @@ def recognition_figure(engine: BiRNNEngine, samples: Samples, options: Options) 
     axes[0].plot(np.arange(len(samples)) / engine.sample_rate, samples, lw=0.4, rasterized=True)
     axes[0].set(ylabel="waveform")
 
-    power = Spectrogram(engine.sample_rate).power(torch.from_numpy(samples)[None])[0]
-    level = 10 * power.clamp(min=1e-12).log10().T.numpy()
-    area, floor = (0, duration_s, 0, engine.sample_rate / 2000), float(level.max()) - _RANGE_DB
-    axes[1].imshow(level, "magma", aspect="auto", origin="lower", extent=area, vmin=floor)
-    axes[1].set(ylabel="spectrogram, kHz")
+    draw_spectrogram(axes[1], samples, engine.sample_rate)
 
     times_s = (np.arange(len(log_probs)) + 0.5) * engine.frame_s
     axes[2].plot(times_s, log_probs[:, BLANK].exp().numpy(), color="0.7", lw=0.8)
@@ -67,6 +64,14 @@ def recognition_figure(engine: BiRNNEngine, samples: Samples, options: Options) 
         axes[3].set(ylabel="attention")
     axes[-1].set(xlabel="seconds", xlim=(0, duration_s))
     return figure
+
+
+def draw_spectrogram(axes: Axes, samples: Samples, rate: int) -> None:
+    power = Spectrogram(rate).power(torch.from_numpy(samples)[None])[0]
+    level = 10 * power.clamp(min=1e-12).log10().T.numpy()
+    area, floor = (0, len(samples) / rate, 0, rate / 2000), float(level.max()) - _RANGE_DB
+    axes.imshow(level, "magma", aspect="auto", origin="lower", extent=area, vmin=floor)
+    axes.set(ylabel="spectrogram, kHz")
 
 
 def token_labels(pieces: Sequence[str]) -> list[str]:

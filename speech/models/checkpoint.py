@@ -17,7 +17,7 @@ from speech.text.vocabulary import Vocabulary
 
 FORMAT_VERSION = 1
 _HEADER = "speech"
-_SHIPPED = {"g2p": Path(__file__).parent / "shipped" / "g2p.safetensors"}
+_SHIPPED = ("g2p", "wake")
 
 
 @dataclass(frozen=True)
@@ -57,10 +57,14 @@ def model_kind(model: str) -> str:
     return Checkpoint.load(path).kind if path else "whisper"
 
 
+def shipped_model(name: str) -> Path:
+    return Path(__file__).parent / "shipped" / f"{name}.safetensors"
+
+
 def trained_model(model: str | os.PathLike[str]) -> Path | None:
     """The file that `model` names: itself, a run's or a shipped one. None may mean Whisper."""
     if model in _SHIPPED:
-        return _SHIPPED[str(model)]
+        return shipped_model(str(model))
     path = Path(model).expanduser()
     if (path / "settings.toml").is_file():
         return path / "model.safetensors"

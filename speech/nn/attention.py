@@ -111,6 +111,18 @@ class Attention(nn.Module):
         context = (weights[:, None] @ state.values)[:, 0]
         return context, weights, replace(state, previous=weights, coverage=state.coverage + weights)
 
+    def attend(self, queries: Tensor, state: AttentionState, prior: Tensor) -> Tensor:
+        """The contexts of many steps, (B, S, Q) to (B, S, D). `prior`, (B, S, T), adds to scores.
+
+        Only plain dot attention can do this, since its steps do not depend on each other.
+        """
+        assert self.energy is None
+        assert self.coverage is None
+        assert state.bias is not None
+        queries = self.query(queries)
+        scores = (queries * queries.shape[-1] ** -0.5) @ state.keys.mT + prior
+        return attention_weights(scores, state.bias[:, None]) @ state.values
+
 
 class FixedSummary(nn.Module):
     """No attention: every step gets the mean of the two ends, where the RNNs have read it all."""

@@ -7,14 +7,14 @@ import torch
 from torch.utils.data import DataLoader, Dataset
 
 from speech.errors import SpeechError
-from speech.training.task import Batch, Examples
+from speech.training.task import AnyBatch, Examples
 
 
 def seed_for(*facts: object) -> int:
     return int.from_bytes(hashlib.sha256(repr(facts).encode()).digest()[:7])
 
 
-class _Batches(Dataset[Batch | SpeechError | None]):
+class _Batches(Dataset[AnyBatch | SpeechError | None]):
     def __init__(
         self, examples: Examples, batches: Sequence[list[int]], epoch: int, seed: int
     ) -> None:
@@ -23,7 +23,7 @@ class _Batches(Dataset[Batch | SpeechError | None]):
     def __len__(self) -> int:
         return len(self._batches)
 
-    def __getitem__(self, index: int) -> Batch | SpeechError | None:
+    def __getitem__(self, index: int) -> AnyBatch | SpeechError | None:
         indices = self._batches[index]
         torch.default_generator.manual_seed(seed_for(self._seed, self._epoch, indices))
         try:
@@ -34,7 +34,7 @@ class _Batches(Dataset[Batch | SpeechError | None]):
 
 def load(
     examples: Examples, batches: Sequence[list[int]], epoch: int, seed: int, workers: int
-) -> Iterator[tuple[list[str], Batch | None]]:
+) -> Iterator[tuple[list[str], AnyBatch | None]]:
     """Each batch after the names of its examples. It is the same with any number of workers."""
     loader = DataLoader(_Batches(examples, batches, epoch, seed), None, num_workers=workers)
     for indices, batch in zip(batches, loader, strict=True):

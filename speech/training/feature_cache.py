@@ -2,6 +2,8 @@
 
 import contextlib
 import hashlib
+from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -12,6 +14,18 @@ from speech.errors import AudioError
 from speech.files import atomic_path, cache_dir, file_identity
 from speech.models.birnn.features import Features
 from speech.training.manifest import Utterance
+
+_elsewhere: list[Path] = []
+
+
+@contextlib.contextmanager
+def kept_in(folder: Path) -> Iterator[None]:
+    """Use `folder` for the cache meanwhile."""
+    _elsewhere.append(folder)
+    try:
+        yield
+    finally:
+        _elsewhere.pop()
 
 
 def compute(features: Features, utterance: Utterance, change: Change) -> Tensor:
@@ -25,7 +39,12 @@ def cached(features: Features, utterance: Utterance, change: Change) -> Tensor:
     except OSError as error:
         raise AudioError(f"{utterance.path}: {error.strerror}") from error
     name = _digest(clip, change.cache_key)
-    path = cache_dir() / "features" / _digest(features.cache_key)[:12] / name[:2] / f"{name}.npy"
+    path = (
+        (_elsewhere[-1] if _elsewhere else cache_dir() / "features")
+        / _digest(features.cache_key)[:12]
+        / name[:2]
+        / f"{name}.npy"
+    )
     with contextlib.suppress(OSError, ValueError, EOFError):  # absent or damaged
         return torch.from_numpy(np.load(path))
     result = compute(features, utterance, change)

@@ -1,5 +1,6 @@
 """Manifests: NeMo's JSON Lines, with paths relative to the manifest."""
 
+import itertools
 import json
 import math
 import os
@@ -86,10 +87,13 @@ def read_manifest(path: Path) -> list[Utterance]:
     return utterances
 
 
-def write_manifest(path: Path, utterances: Iterable[Utterance]) -> None:
+def write_manifest(
+    path: Path, utterances: Iterable[Utterance], extras: Iterable[dict[str, Any]] | None = None
+) -> None:
+    """`extras` has further keys for each row."""
     folder = path.parent.resolve()
 
-    def row(utterance: Utterance) -> dict[str, Any]:
+    def row(utterance: Utterance, extra: dict[str, Any]) -> dict[str, Any]:
         audio = utterance.path.parent.resolve() / utterance.path.name
         same_drive = audio.drive == folder.drive
         fields = {
@@ -102,6 +106,6 @@ def write_manifest(path: Path, utterances: Iterable[Utterance]) -> None:
             "text": utterance.text,
             "speaker": utterance.speaker,
         }
-        return {key: value for key, value in fields.items() if value is not None}
+        return {key: value for key, value in fields.items() if value is not None} | extra
 
-    write_rows(path, map(row, utterances))
+    write_rows(path, map(row, utterances, extras or itertools.repeat({})))

@@ -1,32 +1,46 @@
 """From a recipe's name and overrides to a task for the trainer."""
 
-from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from speech.errors import SpeechError
-from speech.models.checkpoint import Checkpoint
+from speech.models.checkpoint import Checkpoint, trained_model
 from speech.settings import validated
-from speech.training.config import nested, read_overrides, read_recipe
+from speech.training.config import nested, read_recipe
+from speech.training.phone_task import PhoneRecipe, phone_task
 from speech.training.speech_task import SpeechRecipe, speech_task
 from speech.training.task import Task
 from speech.training.text_task import TextRecipe, text_task
 from speech.training.transfer import inherited
+from speech.training.trigger_task import TriggerRecipe, trigger_task
+
+_KINDS: dict[str, type[SpeechRecipe | TextRecipe | PhoneRecipe | TriggerRecipe]] = {
+    "birnn": SpeechRecipe,
+    "seq2seq": TextRecipe,
+    "phones": PhoneRecipe,
+    "trigger": TriggerRecipe,
+}
 
 
-def build_task(name: str, overrides: Sequence[str], data: Path, device: torch.device) -> Task:
-    values, changes = read_recipe(name), read_overrides(overrides)
-    kind: type[SpeechRecipe | TextRecipe]
-    kind = TextRecipe if (values | changes).get("kind") == "seq2seq" else SpeechRecipe
+def build_task(name: str, changes: dict[str, Any], data: Path, device: torch.device) -> Task:
+    values = read_recipe(name)
+    kind = _KINDS.get(str((values | changes).get("kind", "birnn")))
+    if kind is None:
+        raise SpeechError(f"{name}: kind must be one of {', '.join(_KINDS)}")
     recipe = validated(kind, nested(values | changes), name)
     init = None
     if recipe.init:
-        init = Checkpoint.load(Path(recipe.init).expanduser())
-        if init.kind != recipe.kind:
+        init = Checkpoint.load(trained_model(recipe.init) or Path(recipe.init).expanduser())
+        if init.kind != recipe.kind and (init.kind, recipe.kind) != ("phones", "trigger"):
             raise SpeechError(f"{recipe.init} is a {init.kind} model, and {name} is {recipe.kind}")
-        recipe = validated(kind, nested(inherited(init, values) | changes), name)
+        recipe = validated(kind, nested(inherited(init, recipe.kind, values) | changes), name)
     torch.manual_seed(recipe.training.seed)
     if isinstance(recipe, TextRecipe):
         return text_task(recipe, data, init)
+    if isinstance(recipe, PhoneRecipe):
+        return phone_task(recipe, data, init)
+    if isinstance(recipe, TriggerRecipe):
+        return trigger_task(recipe, data, init)
     return speech_task(recipe, data, device, init)

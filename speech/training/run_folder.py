@@ -118,4 +118,4 @@ def _mean(parts: Iterable[Mapping[str, Tensor]]) -> dict[str, Tensor]:
         count += 1
         for name, tensor in weights.items():
             sums[name] = tensor.detach().cpu().double() + sums.get(name, 0)
-    return {name: (total / count).float() for name, total in sums.items()}
+    return {name: (total / count).to(weights[name].dtype) for name, total in sums.items()}

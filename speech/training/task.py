@@ -30,12 +30,27 @@ class Batch(NamedTuple):
         return Batch(*(part.to(device) for part in self))
 
 
+class TriggerBatch(NamedTuple):
+    """A wake trigger's arguments: B scenes, each with K phrases to listen for."""
+
+    power: Tensor  # (B, 4T, bands)
+    phones: Tensor  # (B, K, L)
+    breaks: Tensor  # (B, K, L)
+    ends: Tensor  # (B, T, K)
+
+    def to(self, device: torch.device) -> "TriggerBatch":
+        return TriggerBatch(*(part.to(device) for part in self))
+
+
+AnyBatch = Batch | TriggerBatch
+
+
 class Examples(Protocol):
     names: Sequence[str]
     sizes: Sequence[float]  # in the unit of `batch_size`
     digest: str  # differs whenever the examples do
 
-    def batch(self, indices: Sequence[int], epoch: int) -> Batch | None:
+    def batch(self, indices: Sequence[int], epoch: int) -> AnyBatch | None:
         """None if none can be read. Chance must come from torch's global generator."""
 
 
@@ -55,4 +70,4 @@ class DevMetric:
     """A rate of errors, in percent."""
 
     name: str
-    count: Callable[[Any, Batch], tuple[int, int]]  # the model's errors, and out of how many
+    count: Callable[[Any, Any], tuple[int, int]]  # a model's errors on a batch, and out of how many

@@ -26,7 +26,7 @@ from speech.training import batching
 from speech.training.monitor import Monitor
 from speech.training.run_folder import RunFolder
 from speech.training.schedule import learning_rate
-from speech.training.task import Batch, DevMetric, Task
+from speech.training.task import AnyBatch, DevMetric, Task
 
 _MAX_BAD_STEPS = 10  # in a row; then the weights are at fault, not the data
 _log = logging.getLogger(__name__)
@@ -135,7 +135,7 @@ class _Trainer:
                 self._save()
         return True
 
-    def _step(self, names: list[str], batch: Batch, epochs_done: float) -> None:
+    def _step(self, names: list[str], batch: AnyBatch, epochs_done: float) -> None:
         config, progress = self.config, self.progress
         torch.manual_seed(
             batching.seed_for(config.seed, progress.epoch, progress.batch, ranks.rank())

@@ -15,21 +15,25 @@ _SHAPE = (
     "source.tokens",
     "target.tokens",
     "shared_vocabulary",
+    "phones.",
+    "channels",
+    "layers",
+    "size",
 )
 # The tensors that have a row for each token.
 _BY_TOKEN = ("ctc.", "embedding.", "decoder.embedding.", "decoder.output.")
 _COVERAGE = "decoder.attention.coverage"
 
 
-def inherited(init: Checkpoint, recipe: dict[str, Any]) -> dict[str, Any]:
+def inherited(init: Checkpoint, kind: str, recipe: dict[str, Any]) -> dict[str, Any]:
     """The recipe's settings over the checkpoint's, except for those that shape the weights."""
-    stored = flattened(init.config, "model.")
+    stored = flattened(init.config, "model." if init.kind == kind else f"model.{init.kind}.")
     stored.pop("model.longest_clip_s", None)  # it follows from the data, old and new
     shape = {
         key: value for key, value in stored.items() if key.removeprefix("model.").startswith(_SHAPE)
     }
-    if not stored["model.decoder.coverage"]:  # it can be added
-        del shape["model.decoder.coverage"]
+    if not stored.get("model.decoder.coverage"):  # it can be added
+        shape.pop("model.decoder.coverage", None)
     if 1 in (stored.get("model.ctc_weight"), recipe.get("model.ctc_weight")):  # no decoder
         shape["model.ctc_weight"] = stored["model.ctc_weight"]
     return stored | recipe | shape

@@ -108,7 +108,7 @@ class WhisperEngine:
         found: dict[int, Reading] = {}
         beam_size = options.beam_size or _BEAM_SIZE
         for batch in self._batches(clips, beam_size):
-            starts = [self._start(languages[index], options.task) for index in batch]
+            starts = [self.start_tokens(languages[index], options.task) for index in batch]
             chosen = [clips[index] for index in batch]
             readings = self._read_batch(chosen, self._context(options), starts, beam_size)
             found.update(zip(batch, readings, strict=True))
@@ -123,7 +123,7 @@ class WhisperEngine:
         prompt = (options.initial_prompt or "").strip()
         return [self.tokenizer.previous, *self.tokenizer.encode(f" {prompt}")] if prompt else []
 
-    def _start(self, language: str, task: str) -> list[int]:
+    def start_tokens(self, language: str, task: str) -> list[int]:
         tokenizer = self.tokenizer
         if not self._multilingual:
             return [tokenizer.start, tokenizer.no_timestamps]

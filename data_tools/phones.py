@@ -1,0 +1,123 @@
+"""Prepared English corpora as one, with the times of their phones, from PocketSphinx."""
+
+import functools
+import multiprocessing
+import re
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from data_tools.corpus import Corpus, Request, keep_safe
+from data_tools.splitting import hold_out
+from speech.cli.console import progress_bar
+from speech.errors import AudioError, SpeechError
+from speech.files import write_lines
+from speech.models.checkpoint import shipped_model
+from speech.models.seq2seq.generation import generate
+from speech.models.seq2seq.model import Seq2Seq
+from speech.text.normalizers import NORMALIZERS
+from speech.text.phones import PHONE_IDS
+from speech.training.manifest import Utterance, read_manifest
+from speech.training.phone_manifest import Aligned, SpokenWord, write_aligned
+
+_RATE = 16_000
+_FRAMES_PER_S = 100
+_DEV_SHARE = 0.03  # it only ranks epochs, and every speaker in it is missed in training
+# Two Gaussians, scored on every other frame: twice as fast as the defaults.
+_SETTINGS = {"lm": None, "loglevel": "FATAL", "bestpath": False, "topn": 2, "ds": 2}
+
+
+def read(request: Request) -> Corpus:
+    """A source is a manifest, or a prepared folder, of which only the training set is read."""
+    if not request.sources:
+        raise SpeechError("name one or more folders from `speech prepare` with --source")
+    normalize = NORMALIZERS["basic"]
+    unwanted = [normalize(phrase) for phrase in request.without]
+    kept: dict[tuple[object, ...], Utterance] = {}
+    for number, source in enumerate(request.sources, 1):
+        manifest = keep_safe(request, source / "train.jsonl" if source.is_dir() else source)
+        for utterance in read_manifest(manifest):
+            text, name = normalize(utterance.text), f"{number}/{utterance.id}"
+            if any(f" {phrase}" in f" {text}" for phrase in unwanted):
+                request.rejects.add("with a phrase that is to be left out", name)
+            elif not re.fullmatch(r"[a-z' ]+", text):
+                request.rejects.add("whose text is not in the letters a to z", name)
+            else:
+                key = utterance.id, text, round(utterance.duration_s, 1)  # sources may overlap
+                kept.setdefault(key, replace(utterance, id=name, text=text))
+    if not kept:
+        raise SpeechError("no usable utterance was found")
+    return hold_out({"train": list(kept.values())}, ["dev"], _DEV_SHARE)
+
+
+def write(corpus: Corpus, request: Request) -> list[str]:
+    """Returns a line that describes each manifest."""
+    words = {word for split in corpus.values() for u in split for word in u.text.split()}
+    guesses = _guessed(sorted(word for word in words if _decoder().lookup_word(word) is None))
+    lines, context = [], multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(mp_context=context, initializer=_learn, initargs=(guesses,)) as pool:
+        for split, utterances in corpus.items():
+            rows, results = [], pool.map(_align, utterances, chunksize=8)
+            with progress_bar(len(utterances), iterable=results, desc=split) as bar:
+                for utterance, result in zip(utterances, bar, strict=True):
+                    if isinstance(result, str):
+                        request.rejects.add(result, utterance.id)
+                    else:
+                        rows.append(Aligned(utterance, result))
+            path = request.output_dir / f"{split}.jsonl"
+            write_aligned(path, rows)
+            minutes = sum(row.utterance.duration_s for row in rows) / 60
+            lines.append(f"{path}: {len(rows)} utterances, {minutes:.1f} min")
+    write_lines(request.output_dir / "left-out.txt", request.rejects.lines())
+    return lines
+
+
+@functools.cache
+def _decoder() -> Any:
+    try:
+        import pocketsphinx
+    except ImportError as error:
+        raise SpeechError("aligning phones needs PocketSphinx: pip install pocketsphinx") from error
+    return pocketsphinx.Decoder(**_SETTINGS)
+
+
+def _guessed(words: Sequence[str]) -> dict[str, str]:
+    results = generate(Seq2Seq.load(shipped_model("g2p"), torch.device("cpu")), words)
+    return {word: result.text for word, result in zip(words, results, strict=True) if result.text}
+
+
+def _learn(pronunciations: dict[str, str]) -> None:
+    for word, phones in pronunciations.items():
+        _decoder().add_word(word, phones, False)
+
+
+def _align(utterance: Utterance) -> tuple[SpokenWord, ...] | str:
+    """The words, or why there are none."""
+    try:
+        samples = utterance.samples(_RATE)
+    except AudioError:
+        return "with unreadable audio"
+    samples = samples * (20_000 / max(float(np.abs(samples).max(initial=0)), 1e-6))
+    audio, decoder = samples.astype("<i2").tobytes(), _decoder()
+    try:
+        # The first pass chooses pronunciations and pauses, and the second places the phones.
+        for prepare in (lambda: decoder.set_align_text(utterance.text), decoder.set_alignment):
+            prepare()
+            decoder.start_utt()
+            decoder.process_raw(audio, full_utt=True)
+            decoder.end_utt()
+    except RuntimeError:
+        return "whose text does not fit the audio"
+    words = []
+    for word in decoder.get_alignment():
+        phones = [(phone.name, phone.start, phone.start + phone.duration) for phone in word]
+        if phones and phones[0][0] in PHONE_IDS:
+            edges = [start for _, start, _ in phones] + [phones[-1][2]]
+            ids = tuple(PHONE_IDS[name] for name, _, _ in phones)
+            words.append(SpokenWord(ids, tuple(edge / _FRAMES_PER_S for edge in edges)))
+    whole = len(words) == len(utterance.text.split())
+    return tuple(words) if whole else "whose text does not fit the audio"

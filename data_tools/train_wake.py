@@ -1,0 +1,115 @@
+"""make or adapt a model for one wake phrase"""
+
+import argparse
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from speech.cli.arguments import add_runtime_arguments, positive
+from speech.cli.console import report, show
+from speech.cli.runtime import start_torch
+from speech.errors import SpeechError
+
+if TYPE_CHECKING:
+    from data_tools.corpus import Corpus
+    from speech.models.trigger.phrase import Phrase
+
+_RECIPE = "wake-phrase"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("phrase", metavar="PHRASE", help="words, or 'words=PHONES'")
+    add("-o", "--output", type=Path, required=True, metavar="FILE", help="a .safetensors file")
+    add("--samples", type=Path, metavar="DIR", help="recordings of the phrase, one in each file")
+    add("--negatives", type=Path, metavar="DIR", help="recordings that must not wake it")
+    add("--noise", type=Path, metavar="DIR", help="backgrounds to lay the recordings over")
+    add(
+        "--init",
+        default="wake",
+        metavar="FILE",
+        help="the model to adapt (default: the shipped one)",
+    )
+    add("--epochs", type=positive, metavar="N", help="of 600 scenes each (default: 4)")
+    add_runtime_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    output: Path = args.output
+    plot = output.with_name(f"{output.name}.png")
+    if output.is_dir():
+        raise SpeechError(f"--output must name a file, and {output} is a folder")
+    output.parent.mkdir(parents=True, exist_ok=True)
+    start_torch(args.threads, training=True)
+    from speech.evaluation.plots import save
+    from speech.evaluation.wake_plots import trade_off_figure
+    from speech.evaluation.wake_scores import describe, trade_off
+    from speech.models.checkpoint import Checkpoint, shipped_model
+    from speech.models.trigger.model import Trigger
+    from speech.models.trigger.phrase import Phrase
+
+    if output.exists() and Checkpoint.load(output).kind != "trigger":
+        raise SpeechError(f"{output} is another kind of model; choose another --output")
+    phrase = Phrase.parse(args.phrase)
+    report(f"training for {phrase.text!r} ({phrase.phones})")
+    with _workspace() as work:
+        corpus = _gather(args, phrase, work)
+        Checkpoint.load(_train(args, phrase, corpus, work)).save(output)
+        paths = {"typed phrase": shipped_model("wake"), "this model": output}
+        curves = {n: trade_off(corpus["dev"], Trigger.load(p), phrase) for n, p in paths.items()}
+    save(trade_off_figure(curves, phrase.text), plot)
+    show("The GRU alone, on held-out recordings, near misses among them:\n")
+    for name, curve in curves.items():
+        (line,) = describe([curve[len(curve) // 2] | {"phrase": name}])
+        show(f"  {line}\n")
+    show(f"{plot}\n{output}\n")
+    return 0
+
+
+@contextmanager
+def _workspace() -> Iterator[Path]:
+    """A folder that also takes the cached features, which would outlive their audio elsewhere."""
+    from speech.training.feature_cache import kept_in
+
+    with tempfile.TemporaryDirectory() as name, kept_in(Path(name) / "features"):
+        yield Path(name)
+
+
+def _gather(args: argparse.Namespace, phrase: "Phrase", work: Path) -> "Corpus":
+    from data_tools import wake_clips
+    from data_tools.voices import installed_voices
+
+    voices = installed_voices()
+    if not voices and not (args.samples and args.negatives):
+        raise SpeechError(
+            "there is no synthesiser: install espeak-ng or `pip install piper-tts`, "
+            "or give both --samples and --negatives"
+        )
+    empty: Corpus = {"train": [], "dev": []}
+    others = wake_clips.negatives(args.negatives) if args.negatives else empty
+    samples = wake_clips.samples(phrase, args.samples) if args.samples else empty
+    return wake_clips.combined(wake_clips.synthetic(phrase, voices, work), samples, others)
+
+
+def _train(args: argparse.Namespace, phrase: "Phrase", corpus: "Corpus", work: Path) -> Path:
+    from speech.evaluation.dev import DEV_METRICS
+    from speech.nn.device import choose_device
+    from speech.training.manifest import write_manifest
+    from speech.training.recipe import build_task
+    from speech.training.trainer import train
+
+    for split, clips in corpus.items():
+        write_manifest(work / f"{split}.jsonl", clips)
+    changes: dict[str, Any] = {
+        "init": args.init,
+        "model.phrase": f"{phrase.text}={phrase.phones}" if phrase.spelled_out else phrase.text,
+        "scenes.noise_dirs": [os.fspath(args.noise)] if args.noise else [],
+    }
+    if args.epochs:
+        changes["training.epochs"] = args.epochs
+    device = choose_device(args.device)
+    task = build_task(_RECIPE, changes, work, device)
+    return train(task, DEV_METRICS["trigger"], work / "run", device)

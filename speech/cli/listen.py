@@ -1,0 +1,80 @@
+"""`speech listen`."""
+
+import argparse
+import contextlib
+import dataclasses
+import json
+import logging
+
+from speech.cli.arguments import add_runtime_arguments
+from speech.cli.console import report, show
+from speech.cli.meter import meter
+from speech.cli.program import Program
+from speech.cli.runtime import start_torch
+from speech.cli.waking import add_wake_arguments
+from speech.errors import SpeechError
+from speech.transcribe.writers import one_line
+from speech.wake.events import Command, Wake
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_wake_arguments(parser)
+    source = parser.add_argument_group("input").add_mutually_exclusive_group()
+    source.add_argument("--mic", metavar="NAME_OR_NUMBER", help="from `speech devices`")
+    source.add_argument("--input", metavar="FILE", help="a recording, or - for standard input")
+    add = parser.add_argument_group("commands").add_argument
+    add("--no-command", action="store_true", help="report only wakes")
+    add("--timeout", type=float, default=5, metavar="SECONDS", help="to begin one (default: 5)")
+    add("--model", default="base", help="that transcribes them, as for transcribe (default: base)")
+    add("--language", default="en", help="of the commands (default: en)")
+    add = parser.add_argument_group("output").add_argument
+    add("--json", action="store_true", help="print one JSON object a line")
+    add("--exec", metavar="PROGRAM", help="run it for each command, which is its standard input")
+    add_runtime_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    if not args.wake:
+        raise SpeechError("name a wake phrase to listen for, such as --wake 'hey kitchen'")
+    program = None if args.exec is None else Program(args.exec)
+    if args.input is None:  # before the models, which take seconds to load
+        from speech.audio.microphone import choose_input
+
+        choose_input(args.mic)
+        logging.getLogger(choose_input.__module__).setLevel(logging.INFO)
+    start_torch(args.threads)
+    from speech.wake.listener import Listener
+
+    listener = Listener(
+        args.wake,
+        sensitivity=args.sensitivity,
+        confirm=not args.no_confirm,
+        command=not args.no_command,
+        timeout_s=args.timeout,
+        model=args.model,
+        language=args.language,
+        device=args.device,
+    )
+    events, phrase = listener.listen(args.input, mic=args.mic), ""
+    if args.input is None:
+        for text, phones in listener.phrases:
+            report(f"say {text!r} ({phones})")
+    with meter(listener), contextlib.closing(events):
+        for event in events:
+            show(f"{_as_json(event) if args.json else _as_text(event)}\n")
+            phrase = event.phrase if isinstance(event, Wake) else phrase
+            if program and (isinstance(event, Command) or args.no_command):
+                text = event.text if isinstance(event, Command) else phrase
+                program.submit(text, phrase, wait=args.input is not None)
+    return int(program is not None and not program.finish())
+
+
+def _as_json(event: Wake | Command) -> str:
+    kind = "wake" if isinstance(event, Wake) else "command"
+    return json.dumps({"event": kind, **dataclasses.asdict(event)})
+
+
+def _as_text(event: Wake | Command) -> str:
+    if isinstance(event, Wake):
+        return f"{event.time:8.2f}  wake     {one_line(event.phrase)}"
+    return f"{event.start:8.2f}  command  {one_line(event.text)}"

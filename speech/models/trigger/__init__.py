@@ -1,0 +1,1 @@
+"""The causal GRUs that hear a wake phrase."""

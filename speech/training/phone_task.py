@@ -1,0 +1,72 @@
+"""From a recipe and aligned manifests to the wake trigger's phone network and its examples."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from speech.models.checkpoint import Checkpoint, load_weights
+from speech.models.trigger.config import PhoneNetConfig
+from speech.models.trigger.phone_net import PhoneNet
+from speech.settings import Settings, flattened
+from speech.text.phones import SILENCE
+from speech.training.aligned_scenes import AlignedScenes, usable_rows
+from speech.training.config import TrainingConfig
+from speech.training.phone_manifest import SpokenWord
+from speech.training.scenes import FRAMES_PER_S, SceneConfig, Scenery
+from speech.training.screening import Rejects
+from speech.training.task import Batch, Task
+
+_LONGEST_JOIN_S = 0.02  # a longer gap between words is a pause
+
+
+class PhoneRecipe(Settings):
+    kind: Literal["phones"] = "phones"
+    init: str = ""
+    model: PhoneNetConfig = PhoneNetConfig()
+    scenes: SceneConfig = SceneConfig()
+    training: TrainingConfig = TrainingConfig()
+
+
+class PhoneExamples(AlignedScenes):
+    def batch(self, indices: Sequence[int], epoch: int) -> Batch | None:
+        scenes = [scene for index in indices if (scene := self.scene(index))]
+        if not scenes:
+            return None
+        power = torch.stack([power for _, power, _ in scenes])
+        targets = torch.stack([frame_labels(words, power.shape[1]) for _, _, words in scenes])
+        lengths = torch.full((len(power),), power.shape[1])
+        return Batch(power, lengths, targets, lengths)
+
+
+def frame_labels(words: Sequence[SpokenWord], frames: int) -> Tensor:
+    """(frames, 3): each frame's phone, the one before it and the one after."""
+    phones, ends_s = [SILENCE, SILENCE], [0.0]
+    for word in words:
+        if word.edges_s[0] > ends_s[-1] + _LONGEST_JOIN_S:
+            phones.append(SILENCE)
+            ends_s.append(word.edges_s[0])
+        phones += word.phones
+        ends_s += word.edges_s[1:]
+    ids = np.array([*phones, SILENCE, SILENCE])
+    places = np.searchsorted(ends_s, (np.arange(frames) + 0.5) / FRAMES_PER_S) + 1
+    labels = ids[places[:, None] + (0, -1, 1)]
+    labels[labels[:, 0] == SILENCE] = SILENCE  # nobody can tell what a pause will end in
+    return torch.from_numpy(labels)
+
+
+def phone_task(recipe: PhoneRecipe, data: Path, init: Checkpoint | None) -> Task:
+    rejects = {split: Rejects() for split in ("train", "dev")}
+    scenery = Scenery(recipe.scenes)
+    train, dev = (
+        PhoneExamples(usable_rows(data / f"{split}.jsonl", left_out), scenery)
+        for split, left_out in rejects.items()
+    )
+    model = PhoneNet(recipe.model)
+    if init:
+        load_weights(model, init.weights, recipe.init)
+    config = flattened(recipe.model_dump(mode="json"))
+    return Task(model, model.checkpoint, train, dev, recipe.training, config, rejects)

@@ -1,0 +1,1 @@
+"""Listening for a wake phrase, and for the command after it."""

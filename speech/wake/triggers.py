@@ -1,0 +1,45 @@
+"""From what the user names to the models that listen for it."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+
+from speech.errors import SpeechError
+from speech.models.checkpoint import shipped_model, trained_model
+from speech.models.trigger.model import Trigger
+from speech.models.trigger.phrase import Phrase
+
+Name = str | os.PathLike[str]
+
+
+def load_triggers(names: Sequence[Name]) -> list[tuple[Trigger, list[Phrase]]]:
+    """A name is a phrase or a model's file. Phrases go to the shipped model, or to a named one
+    that is for any phrase.
+    """
+    typed: dict[object, Phrase] = {}
+    triggers, general = [], None
+    with torch.random.fork_rng(devices=[]):
+        for name in dict.fromkeys(names):
+            if not (path := _file(name)):
+                phrase = Phrase.parse(str(name))
+                typed.setdefault((phrase.text.casefold(), phrase.words), phrase)
+            elif (model := Trigger.load(path)).config.phrase:
+                triggers.append((model, [Phrase.parse(model.config.phrase)]))
+            else:
+                general = model
+        if not typed and (general or not triggers):
+            raise SpeechError("name a wake phrase to listen for, such as --wake 'hey kitchen'")
+        if typed:
+            triggers.append((general or Trigger.load(shipped_model("wake")), list(typed.values())))
+    return triggers
+
+
+def _file(name: Name) -> Path | None:
+    """Words stay a phrase even if a file or a folder has that name."""
+    text = os.fspath(name)
+    named = text.endswith(".safetensors") or any(sign in text for sign in "/\\")
+    if named or not isinstance(name, str) or (Path(text).suffix and os.path.isfile(text)):
+        return trained_model(name) or Path(name)
+    return None

@@ -1,0 +1,215 @@
+import itertools
+import json
+import shlex
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+
+import speech
+from speech import Command, Wake, Word
+from speech.wake.command import after_phrase
+from speech.wake.history import History
+from speech.wake.relay import ahead
+from tests.sounds import RATE, TEXTS, melody, noise, silence, spoken, words
+
+PHRASE = "hey kitchen"
+LISTEN = ["listen", "--wake", PHRASE, "--model", "tiny", "--device", "cpu"]
+
+
+def scene(*parts, level=0.002):
+    """Names of clips, and seconds of quiet."""
+    audio = np.concatenate([spoken(p) if isinstance(p, str) else silence(p) for p in parts])
+    return audio + noise(len(audio) / RATE, level)
+
+
+def saved(*parts):
+    soundfile.write("in.wav", scene(*parts), RATE)
+    return "in.wav"
+
+
+@pytest.fixture(scope="module")
+def listener():
+    return speech.Listener([PHRASE, "good morning robot"], model="tiny", device="cpu", timeout_s=2)
+
+
+def heard(listener, audio):
+    return list(listener.listen(audio, sample_rate=RATE))
+
+
+def gist(events):
+    return [e.phrase if isinstance(e, Wake) else " ".join(words(e.text)) for e in events]
+
+
+@pytest.mark.parametrize("level", [0, 0.002, 0.02])
+@pytest.mark.parametrize("parts", [["wake-and-command"], ["wake", 1, "command"]])
+def test_the_command_is_whole_and_ends_with_the_speech(listener, parts, level):
+    events = heard(listener, scene(1, *parts, 3, level=level))
+    assert gist(events) == [PHRASE, "turn on the light"]
+    wake, command = events
+    assert 1.3 < wake.time < 1.3 + len(spoken("wake")) / RATE
+    assert 0.5 <= wake.score <= 1
+    assert command.start > wake.time - 0.4
+    assert command.end == pytest.approx(len(scene(1, *parts)) / RATE, abs=0.4)
+
+
+def test_speech_a_second_later_is_not_part_of_the_command(listener):
+    events = heard(listener, scene(1, "wake-and-command", 1, "river", 1, level=0.02))
+    assert gist(events) == [PHRASE, "turn on the light"]
+
+
+def test_it_times_out_and_wakes_again(listener):
+    audio = scene(1, "wake", 3, "river", 1, "other-wake", 0.8, "command", 1)
+    assert gist(heard(listener, audio)) == [PHRASE, "good morning robot", "turn on the light"]
+
+
+def test_a_repeated_phrase_is_a_wake_and_not_a_command(listener):
+    assert gist(heard(listener, scene(1, "wake", 1, "wake", 1))) == [PHRASE, PHRASE]
+
+
+@pytest.mark.parametrize(
+    ("name", "rest"), [("wake", []), ("wake-and-command", ["turn on the light"])]
+)
+def test_nothing_is_lost_at_either_end_of_the_input(listener, name, rest):
+    assert gist(heard(listener, spoken(name))) == [PHRASE, *rest]
+
+
+def test_other_speech_and_sounds_do_not_wake_it(listener):
+    audio = np.concatenate([scene(*TEXTS, "command", "german"), melody(), noise(3), silence(3)])
+    assert heard(listener, audio) == []
+
+
+@pytest.mark.parametrize("sizes", [[1, 700], [160], [4097], [100_000, 0, 3]])
+def test_any_chunk_size_gives_the_same_events(listener, sizes):
+    audio = scene(0.5, "wake-and-command", 1)
+    cuts = itertools.takewhile(len(audio).__gt__, itertools.accumulate(itertools.cycle(sizes)))
+    events = heard(listener, audio)
+    assert len(events) == 2
+    assert heard(listener, np.split(audio, list(cuts))) == events
+
+
+def test_faint_stereo_integers_at_another_rate(listener):
+    mono = (np.pad(spoken("wake", 48_000), 20_000) * 1000).astype(np.int16)
+    chunks = np.array_split(np.stack([mono, -mono], 1), 50)
+    assert gist(listener.listen(chunks, sample_rate=48_000)) == [PHRASE]
+
+
+def test_stop_ends_an_endless_stream_and_its_thread(listener):
+    events = []
+    for event in listener.listen(itertools.cycle([scene(1, "wake", 1)]), sample_rate=RATE):
+        events.append(event)
+        listener.stop()
+    assert gist(events) == [PHRASE]
+    assert listener.state == "idle"
+    assert "speech-trigger" not in [thread.name for thread in threading.enumerate()]
+
+
+def test_the_first_stage_runs_only_so_far_ahead():
+    drawn, full = [], threading.Event()
+
+    def count():
+        for number in itertools.count():
+            drawn.append(number)
+            if number == 4:
+                full.set()
+            yield number
+
+    items = ahead(count(), 3, threading.Event())
+    assert next(items) == 0
+    assert full.wait(30)
+    items.close()
+    assert drawn == [0, 1, 2, 3, 4]
+
+
+def test_history_keeps_the_latest_audio():
+    history, ramp = History(), np.arange(44_100 * 40, dtype=np.float32)
+    for block in np.array_split(ramp, 333):
+        history.add(block)
+    np.testing.assert_array_equal(history.span(31, 33), ramp[31 * 44_100 : 33 * 44_100])
+    np.testing.assert_array_equal(history.span(0, 99), ramp[8 * 44_100 :])
+
+
+@pytest.mark.parametrize(
+    ("text", "rest"),
+    [
+        ("Hey, kitchen, stop", "stop"),
+        ("A kitchen stop", "stop"),
+        ("Heykitchen a light", "a light"),
+        ("so hey kit chin kitchen light", "kitchen light"),
+        ("Okay Jim stop", "stop"),
+        ("Hey kitchen.", ""),
+    ],
+)
+def test_the_phrase_is_dropped_however_it_was_spelled(text, rest):
+    timed = [Word(f" {word}", n, n + 1, 1) for n, word in enumerate(text.split())]
+    assert "".join(word.word for word in after_phrase(timed, PHRASE, 2)).strip() == rest
+
+
+def test_json_has_the_events_of_the_api(cli, listener):
+    status, out, _ = cli(*LISTEN, "--input", saved(1, "wake-and-command", 1), "--json")
+    wake, command = map(json.loads, out.splitlines())
+    assert (status, wake.pop("event"), command.pop("event")) == (0, "wake", "command")
+    expected = list(listener.listen(Path("in.wav")))
+    assert Command(**command) == expected[1]
+    assert wake == pytest.approx(vars(expected[0]), abs=1e-3)
+
+
+def test_the_gru_alone_needs_no_recogniser(cli, monkeypatch):
+    monkeypatch.delattr("speech.transcribe.whisper_engine.Whisper")
+    status, out, _ = cli(*LISTEN, "--input", saved(1, "wake", 1), "--no-confirm", "--no-command")
+    assert (status, out.split()[1:]) == (0, ["wake", "hey", "kitchen"])
+
+
+def test_exec_gets_the_text_as_data(cli, monkeypatch):
+    hostile = "$(touch made); `touch made`"
+    monkeypatch.setattr("speech.wake.command.after_phrase", lambda *_: [Word(hostile, 1, 2, 1)])
+    code = (
+        "import os,sys; print(sys.argv[1:], os.environ['SPEECH_WAKE'], input(), file=open('o','w'))"
+    )
+    program = shlex.join([sys.executable, "-c", code, "a b"])
+    assert cli(*LISTEN, "--input", saved("wake-and-command", 1), "--exec", program)[0] == 0
+    assert Path("o").read_text() == f"['a b'] {PHRASE} {hostile}\n"
+    assert not Path("made").exists()
+
+
+def test_a_failing_program_is_reported_and_listening_goes_on(cli):
+    audio = saved(1, "wake", 2, "wake", 1)
+    status, out, err = cli(*LISTEN, "--input", audio, "--no-command", "--exec", "false")
+    assert (status, out.count("wake"), err.count("ended with status 1")) == (1, 2, 2)
+
+
+def test_a_pipe_gives_its_wake_while_still_open(tmp_path):
+    soundfile.write(tmp_path / "in.wav", scene(2, "wake", 5), RATE)
+    sent = (tmp_path / "in.wav").read_bytes()[: -2 * round(4.4 * RATE)]
+    command = [sys.executable, "-m", "speech", *LISTEN, "--input", "-", "--no-command", "--json"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        watchdog = threading.Timer(90, process.kill)
+        watchdog.start()
+        process.stdin.write(sent)
+        process.stdin.flush()
+        line = process.stdout.readline()
+        watchdog.cancel()
+    assert json.loads(line)["phrase"] == PHRASE
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--input", "none.wav"], "none.wav: No such file"),
+        (["--sensitivity", "2"], "sensitivity must be 0 to 1"),
+        (["--timeout", "nan"], "timeout must be"),
+        (["--wake", "none.safetensors"], "no such model file"),
+        (["--wake", "./in.wav"], "not a safetensors file"),
+        (["--exec", "no-such-program x"], "'no-such-program' is not a program"),
+        (["--exec", "'"], "No closing quotation"),
+        (["--language", "klingon"], "no language"),
+    ],
+)
+def test_bad_arguments_get_one_line(cli, flags, cause):
+    status, out, err = cli(*LISTEN, "--input", saved(0.2), *flags)
+    assert (status, out, err.count("\n")) == (1, "", 1)
+    assert cause in err

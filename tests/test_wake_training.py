@@ -1,0 +1,209 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from data_tools.voices import installed_voices
+from speech import SpeechError, Wake
+from speech.cli.main import main
+from speech.evaluation.wake_scores import JoinedStream, wake_report
+from speech.models.checkpoint import Checkpoint
+from speech.models.trigger.phrase import Phrase
+from speech.text.phones import PHONES, SILENCE
+from speech.training.any_phrase import phrase_ends
+from speech.training.manifest import Utterance, write_manifest
+from speech.training.near_misses import near_miss
+from speech.training.one_phrase import OnePhraseExamples
+from speech.training.phone_manifest import Aligned, SpokenWord, read_aligned
+from speech.training.phone_task import PhoneExamples, frame_labels
+from speech.training.scenes import SceneConfig, Scenery
+from speech.training.screening import Rejects
+from tests.sounds import DATA, RATE, TEXTS, noise, spoken, tone
+
+CLEAN = SceneConfig(noise_share=0, room_share=0, babble_share=0)
+WORDS = [SpokenWord((5, 6), (0.02, 0.04, 0.05)), SpokenWord((7, 5, 6), (0.05, 0.07, 0.1, 0.13))]
+
+
+def clip(name, text):
+    return Utterance(name, DATA / f"{name}.ogg", len(spoken(name)) / RATE, text)
+
+
+def beep(path, seconds, hz, text):
+    soundfile.write(path, np.pad(tone(seconds, hz=hz), RATE // 2), RATE)
+    return Utterance(path.stem, path, seconds + 1, text)
+
+
+@pytest.fixture(scope="module")
+def aligned(tmp_path_factory):
+    root = tmp_path_factory.mktemp("aligned")
+    clips = [clip(name, text) for name, text in TEXTS.items()]
+    write_manifest(
+        root / "train.jsonl", [*clips, clip("wake", "Hey kitchenn"), clip("german", "4")]
+    )
+    command = ["prepare", "phones", "--source", str(root), "--without", "apple trees"]
+    assert main([*command, "-o", str(root / "phones")]) == 0
+    return root / "phones"
+
+
+def test_prepare_places_the_phones_and_names_what_it_left_out(aligned):
+    rows = {
+        r.utterance.id: r for s in ("train", "dev") for r in read_aligned(aligned / f"{s}.jsonl")
+    }
+    assert sorted(rows) == ["1/kitchen", "1/letter", "1/river", "1/train", "1/wake"]
+    words = rows["1/river"].words
+    assert [PHONES[phone] for phone in words[2].phones] == ["B", "OW", "T"]
+    assert words[-1].edges_s[-1] == pytest.approx(rows["1/river"].utterance.duration_s, abs=0.3)
+    left_out = (aligned / "left-out.txt").read_text()
+    assert "left out: 1/garden" in left_out
+    assert "a to z: 1/german" in left_out
+
+
+@pytest.mark.parametrize(
+    "alignment",
+    [
+        None,
+        3,
+        [{"phones": "XX", "edges": [0, 1]}],
+        [{"phones": "B", "edges": [0]}],
+        [{"phones": "B", "edges": [1, 0]}],
+        [{"phones": "B", "edges": [0, "nan"]}],
+    ],
+)
+def test_a_bad_alignment_names_its_line(tmp_path, alignment):
+    row = {"audio_filepath": "a.wav", "duration": 1, "text": "b", "alignment": alignment}
+    (tmp_path / "m.jsonl").write_text(json.dumps(row))
+    with pytest.raises(SpeechError, match="line 1"):
+        read_aligned(tmp_path / "m.jsonl")
+
+
+def test_frame_labels_have_each_phone_with_its_neighbours():
+    labels = frame_labels(WORDS[1:], 15).tolist()
+    assert (
+        labels
+        == [[0] * 3] * 5 + [[7, 0, 5]] * 2 + [[5, 7, 6]] * 3 + [[6, 5, 0]] * 3 + [[0] * 3] * 2
+    )
+
+
+def test_every_occurrence_of_a_phrase_is_labelled():
+    ends = phrase_ends(WORDS, [((5, 6),), ((6,), (7,)), ((6, 5),)], 5)
+    assert ends.nonzero().tolist() == [[1, 0], [1, 1], [3, 0]]
+
+
+@given(st.integers(0, 10_000))
+def test_a_near_miss_is_another_phrase_of_as_many_words(seed):
+    phrase = ((20, 9), (22, 10, 17, 3, 25))
+    other = near_miss(phrase, np.random.default_rng(seed), longer=False)
+    assert list(map(len, other)) == [2, 5]
+    assert 2 <= sum(a != b for a, b in zip(sum(other, ()), sum(phrase, ()), strict=True)) <= 3
+
+
+def test_labels_follow_the_sound_through_a_scene(tmp_path):
+    row = Aligned(beep(tmp_path / "a.wav", 0.8, 1000, "a"), (SpokenWord((1,), (0.5, 1.3)),))
+    torch.manual_seed(0)
+    batch = PhoneExamples([row], Scenery(CLEAN)).batch([0] * 8, 0)
+    level = batch.inputs[..., 9:17].sum(-1)
+    loud = level > level.amax(1, keepdim=True) / 30
+    assert (loud == (batch.targets[..., 0] != SILENCE)).float().mean() > 0.95
+
+
+def test_a_phrase_is_labelled_where_its_sound_ends(tmp_path):
+    clips = [
+        beep(tmp_path / "a.wav", 0.6, 500, "Hey kitchen"),
+        beep(tmp_path / "b.wav", 1, 5000, ""),
+    ]
+    write_manifest(tmp_path / "m.jsonl", clips)
+    examples = OnePhraseExamples(
+        tmp_path / "m.jsonl", Phrase.parse("hey kitchen"), Scenery(CLEAN), Rejects(), 20
+    )
+    torch.manual_seed(0)
+    batch = examples.batch([0] * 20, 0)
+    low = batch.power[..., 4:10].sum(-1)
+    ends = [(row, step) for row, step, _ in batch.ends.nonzero().tolist() if step < 120]
+    assert len(ends) > 5
+    assert all(low[row, 4 * step - 5] > 30 * low[row, 4 * step + 8] for row, step in ends)
+
+
+def test_both_recipes_learn_and_make_a_model_that_listens(cli, aligned):
+    def train(recipe, *settings):
+        common = ["--data", aligned, "-o", recipe, "--device", "cpu", "training.warmup_steps=2"]
+        assert cli("train", recipe, *common, "training.cpu_bfloat16=false", *settings)[0] == 0
+        rows = map(json.loads, Path(recipe, "history.jsonl").read_text().splitlines())
+        losses = [row["train/loss"] for row in rows]
+        assert np.mean(losses[-3:]) < 0.9 * losses[0]
+
+    train(
+        "wake-phones",
+        "model.size=32",
+        "model.channels=4",
+        "training.learning_rate=0.01",
+        "training.epochs=25",
+    )
+    train("wake", "init=wake-phones", "training.epochs=15")
+    first, second = (Checkpoint.load(Path(r, "model.safetensors")) for r in ("wake-phones", "wake"))
+    assert all(
+        torch.equal(part.half(), second.weights[f"phones.{n}"]) for n, part in first.weights.items()
+    )
+    listen = ["listen", "--wake", "./wake", "--input", DATA / "river.ogg", "--no-command"]
+    assert "name a wake phrase" in cli(*listen)[2]
+    assert cli(*listen, "--wake", "small boat", "--no-confirm")[0] == 0
+
+
+def test_train_wake_learns_the_users_own_way_of_saying_it(cli, monkeypatch):
+    monkeypatch.setattr("data_tools.voices.installed_voices", list)
+    for folder, names in {"said": ["wake"] * 4, "not": list(TEXTS)}.items():
+        Path(folder).mkdir()
+        for number, name in enumerate(names):
+            shutil.copy(DATA / f"{name}.ogg", f"{folder}/{number}.ogg")
+    command = ["train-wake", "hi chicken", "-o", "mine.safetensors", "--samples", "said"]
+    assert "no synthesiser" in cli(*command)[2]
+    status, out, _ = cli(*command, "--negatives", "not", "--epochs", 2, "--device", "cpu")
+    assert status == 0
+    assert "typed phrase: missed 1 of 1" in out
+    assert "this model: missed 0 of 1 (0.0%); 0 false alarms" in out
+    assert Path("mine.safetensors.png").read_bytes().startswith(b"\x89PNG")
+    listen = ["listen", "--wake", "mine.safetensors", "--no-command", "--no-confirm", "--input"]
+    assert cli(*listen, "said/0.ogg")[1].split()[1:] == ["wake", "hi", "chicken"]
+    assert cli(*listen, DATA / "command.ogg")[1] == ""
+
+
+@pytest.mark.skipif(not shutil.which("espeak-ng"), reason="needs espeak-ng")
+def test_espeak_says_phones_as_it_says_their_words():
+    voice = next(voice for voice in installed_voices() if not voice.natural)
+    scripts = "sheep jumping", Phrase.parse("x=SH IY P | JH AH M P IH NG").words
+    text, phones = (voice.say(script, np.random.default_rng(0))[0] for script in scripts)
+    assert len(phones) == pytest.approx(len(text), rel=0.1)
+
+
+def test_the_stream_has_the_protocols_padding_and_noise(tmp_path):
+    stream = JoinedStream([beep(tmp_path / "a.wav", 1, 500, "")], noise(0.7), snr_db=10)
+    (samples,) = stream
+    assert stream.ends_s == [3.5]
+    assert samples[:RATE].std() == pytest.approx(0.5 / 2**0.5 / 10**0.5, rel=0.12)
+
+
+def test_misses_and_false_alarms_are_counted_by_recording():
+    stream = JoinedStream([])
+    texts = ["Hey, kitchen!", "hey kitchen", "hey kitchenette", "other"]
+    stream.played = [Utterance(str(n), Path(), 900, text) for n, text in enumerate(texts)]
+    stream.ends_s = [10, 20, 30, 40]
+    wakes = [Wake(phrase="hey kitchen", time=time, score=1) for time in (1, 9, 21, 35, 40.2)]
+    report = wake_report(stream, [*wakes, Wake(phrase="other", time=15, score=1)], "hey kitchen")
+    assert (report["missed"], report["miss_rate"], report["repeats"]) == (["1"], 50, 1)
+    assert (report["falsely_woken"], report["false_alarms_per_hour"]) == (["2", "3", "3"], 6)
+
+
+def test_evaluate_and_plot_take_a_wake_model(cli):
+    clips = [clip("wake", "hey kitchen"), clip("command", "hey kitchen"), clip("river", "a boat")]
+    write_manifest(Path("m.jsonl"), clips)
+    status, out, _ = cli("evaluate", "wake", "m.jsonl", "--wake", "hey kitchen", "--json")
+    (report,) = json.loads(out)["phrases"]
+    assert (status, report["missed"], report["false_alarms"]) == (0, ["command"], 0)
+    assert cli("plot", "wake", DATA / "wake.ogg", "--wake", "hey kitchen", "-o", "p.svg")[0] == 0
+    assert "<!--  hey kitchen -->" in Path("p.svg").read_text()
+    assert "for wake models" in cli("evaluate", "tiny", "m.jsonl", "--wake", "hey kitchen")[2]
