@@ -16,7 +16,6 @@ from speech.wake.listener import Listener
 
 
 def stages(stream: JoinedStream, phrases: list[str]) -> dict[str, list[Wake]]:
-    """From one pass. The GRU's own wakes are its candidates above its own threshold."""
     found: list[Candidate] = []
 
     class Watched(Listener):
@@ -27,13 +26,9 @@ def stages(stream: JoinedStream, phrases: list[str]) -> dict[str, list[Wake]]:
                 found.extend(candidates)
                 yield block, candidates
 
-    def as_wakes(candidates: Iterable[Candidate]) -> list[Wake]:
-        return [Wake(phrase=c.phrase.text, time=c.time_s, score=1) for c in candidates]
-
     return {
         "both stages": wakes_in(stream, Watched(phrases, command=False)),
-        "candidates": as_wakes(found),
-        "no confirmation": as_wakes(c for c in found if c.margin >= 0),
+        "candidates": [Wake(phrase=c.phrase.text, time=c.time_s, score=1) for c in found],
     }
 
 

@@ -7,6 +7,7 @@ import math
 import os
 import threading
 from collections.abc import Generator, Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Literal, cast
 
 import numpy as np
@@ -69,8 +70,9 @@ class Listener:
         self._bar = (0.5 - sensitivity) * _SENSITIVITY_SPAN
         self._timeout_s, self._language = timeout_s, language
         engine = functools.cache(lambda name: load_engine(name, device, "auto", True, {}))
-        self._recognizer = Recognizer(engine(model)) if command else None
-        self._takes_prompt = command and isinstance(engine(model), WhisperEngine)
+        name = model if isinstance(model, str) else Path(model)
+        self._recognizer = Recognizer(engine(name)) if command else None
+        self._takes_prompt = command and isinstance(engine(name), WhisperEngine)
         if command:  # finds a wrong language now, and spares the first command the warm-up
             self._transcribe(np.zeros(SAMPLE_RATE, np.float32))
         self._confirmer = None
