@@ -120,7 +120,7 @@ class Recording:
         if not isinstance(self._source, str | Path):
             whole = isinstance(self._source, np.ndarray)
             for array in [self._source] if whole else self._source:
-                yield from self._array_pieces(np.asarray(array), whole=whole)
+                yield from self._array_pieces(np.asanyarray(array), whole=whole)
             return
         with open_container(self._source, live=self._live) as container:
             stream = _audio_stream(container)
