@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from speech.models.birnn.model import BiRNN
 from speech.models.checkpoint import Checkpoint
 from speech.nn.batches import plan
-from speech.training.config import TrainingConfig, recipes
+from speech.training.config import TrainingConfig, read_recipe, recipes
 from speech.training.run_folder import RunFolder
 from speech.training.schedule import learning_rate
 from tests import toys
@@ -267,7 +267,7 @@ def test_two_processes_train_one_model_over_gloo(cli, toy, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", [n for n, path in recipes().items() if "seq2seq" not in path.read_text()]
+    "name", [name for name in recipes() if read_recipe(name).get("kind", "birnn") == "birnn"]
 )
 def test_each_recipe_overfits_when_shrunk(cli, toy, name):
     shrunk = """model.encoder.layers=1 model.encoder.size=32 model.decoder.size=32 model.dropout=0

@@ -89,7 +89,7 @@ def test_an_english_only_model_gets_no_language_or_task_token(tmp_path, tiny_fol
     random_checkpoint(tmp_path, tiny_folder, vocab_size=51_864)
     engine = WhisperEngine(tmp_path, CPU, torch.float32, skip_padding=True)
     assert engine.resolve(Options()).language == "en"
-    assert engine._start("en", "transcribe") == [50258, 50363]
+    assert engine.start_tokens("en", "transcribe") == [50258, 50363]
     for options in (Options(language="de"), Options(task="translate")):
         with pytest.raises(speech.SpeechError, match="this model"):
             engine.resolve(options)
