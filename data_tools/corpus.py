@@ -28,6 +28,7 @@ class Request:
     sources: Sequence[Path] = ()
     parts: Sequence[str] = ()
     without: Sequence[str] = ()  # phrases
+    no_speech: str = ""  # a folder
     rejects: Rejects = field(default_factory=Rejects)
 
     def folders(self, archives: Sequence[Archive] = ()) -> list[Path]:

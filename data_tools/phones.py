@@ -11,47 +11,33 @@ from typing import Any
 import numpy as np
 import torch
 
-from data_tools.corpus import Corpus, Request, keep_safe
-from data_tools.splitting import hold_out
+from data_tools import combined
+from data_tools.corpus import Corpus, Request
 from speech.cli.console import progress_bar
 from speech.errors import AudioError, SpeechError
 from speech.files import write_lines
 from speech.models.checkpoint import shipped_model
 from speech.models.seq2seq.generation import generate
 from speech.models.seq2seq.model import Seq2Seq
-from speech.text.normalizers import NORMALIZERS
+from speech.text.normalizers import basic
 from speech.text.phones import PHONE_IDS
-from speech.training.manifest import Utterance, read_manifest
+from speech.training.manifest import Utterance
 from speech.training.phone_manifest import Aligned, SpokenWord, write_aligned
 
 _RATE = 16_000
 _FRAMES_PER_S = 100
-_DEV_SHARE = 0.03  # it only ranks epochs, and every speaker in it is missed in training
 # Two Gaussians, scored on every other frame: twice as fast as the defaults.
 _SETTINGS = {"lm": None, "loglevel": "FATAL", "bestpath": False, "topn": 2, "ds": 2}
 
 
 def read(request: Request) -> Corpus:
-    """A source is a manifest, or a prepared folder, of which only the training set is read."""
-    if not request.sources:
-        raise SpeechError("name one or more folders from `speech prepare` with --source")
-    normalize = NORMALIZERS["basic"]
-    unwanted = [normalize(phrase) for phrase in request.without]
-    kept: dict[tuple[object, ...], Utterance] = {}
-    for number, source in enumerate(request.sources, 1):
-        manifest = keep_safe(request, source / "train.jsonl" if source.is_dir() else source)
-        for utterance in read_manifest(manifest):
-            text, name = normalize(utterance.text), f"{number}/{utterance.id}"
-            if any(f" {phrase}" in f" {text}" for phrase in unwanted):
-                request.rejects.add("with a phrase that is to be left out", name)
-            elif not re.fullmatch(r"[a-z' ]+", text):
-                request.rejects.add("whose text is not in the letters a to z", name)
-            else:
-                key = utterance.id, text, round(utterance.duration_s, 1)  # sources may overlap
-                kept.setdefault(key, replace(utterance, id=name, text=text))
-    if not kept:
-        raise SpeechError("no usable utterance was found")
-    return hold_out({"train": list(kept.values())}, ["dev"], _DEV_SHARE)
+    kept = []
+    for utterance in combined.gather(request):
+        if re.fullmatch(r"[a-z' ]+", text := basic(utterance.text)):
+            kept.append(replace(utterance, text=text))
+        else:
+            request.rejects.add("whose text is not in the letters a to z", utterance.id)
+    return combined.with_dev(kept)
 
 
 def write(corpus: Corpus, request: Request) -> list[str]:

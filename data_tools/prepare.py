@@ -16,6 +16,7 @@ _SPEECH_CORPORA = {
     "speech-commands": "speech_commands.read",
     "kaldi": "kaldi.read",
     "folder": "folder.read",
+    "combined": "combined.read",
 }
 _TEXT_CORPORA = {
     "dates": "dates.read",
@@ -41,7 +42,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a folder, table or tar file to read; may be repeated (default: download)",
     )
     add("--parts", metavar="A,B", help="of LibriSpeech, such as train-clean-100,dev-clean")
-    add("--without", metavar="A,B", help="for phones: leave out utterances with these phrases")
+    add("--without", metavar="A,B", help="for combined and phones: drop these phrases' utterances")
+    add("--no-speech", metavar="DIR", help="for combined: noise and music, to be left unwritten")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -51,11 +53,12 @@ def run(args: argparse.Namespace) -> int:
 
     if args.parts and "librispeech" not in args.corpus:
         raise SpeechError(f"--parts is for LibriSpeech; {args.corpus} has none")
-    if args.without and args.corpus != "phones":
-        raise SpeechError("--without is only for `speech prepare phones`")
-    request = Request(
-        args.output_dir, args.source or [], _listed(args.parts), _listed(args.without)
-    )
+    if args.without and args.corpus not in ("combined", "phones"):
+        raise SpeechError("--without is only for `speech prepare combined` and `phones`")
+    if args.no_speech and args.corpus != "combined":
+        raise SpeechError("--no-speech is only for `speech prepare combined`")
+    parts, without = _listed(args.parts), _listed(args.without)
+    request = Request(args.output_dir, args.source or [], parts, without, args.no_speech or "")
     name, reader = _CORPORA[args.corpus].split(".")
     module = importlib.import_module(f"data_tools.{name}")
     write = getattr(module, "write", write_text if args.corpus in _TEXT_CORPORA else write_speech)

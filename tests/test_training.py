@@ -80,7 +80,9 @@ def test_an_interrupted_run_ends_with_the_same_weights(cli, toy, monkeypatch, ow
     assert same_weights("whole", "broken")
 
 
-def test_a_killed_process_resumes_to_the_same_weights(toy, tmp_path):
+def test_a_killed_process_resumes_to_the_same_weights(toy, tmp_path, monkeypatch):
+    # The shared cache has features from another number of threads, which round differently.
+    monkeypatch.setenv("SPEECH_CACHE", str(tmp_path / "first cache"))
     soundfile.write(tmp_path / "noise.wav", noise(3), RATE)
     settings = [*SHORT, "training.epochs=8", "data.subwords=12", f"augment.noise_dir={tmp_path}"]
     command = [sys.executable, "-m", "speech", *toy.train, "--threads", "1", *settings, "-o"]

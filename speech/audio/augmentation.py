@@ -1,5 +1,6 @@
 """Changes to training audio that leave its words alone."""
 
+import itertools
 import random
 from dataclasses import dataclass
 from fractions import Fraction
@@ -76,6 +77,7 @@ class Augmenter:
         self.variants = len(config.speeds) * config.copies
         self._rooms = sounds_in(config.room_dir, "augment.room_dir")
         self._noises = sounds_in(config.noise_dir, "augment.noise_dir")
+        self._noise_ends_s = list(itertools.accumulate(length_s for _, length_s in self._noises))
         if config != AugmentConfig():
             _torchaudio()
 
@@ -87,7 +89,7 @@ class Augmenter:
             room = chance.choice(self._rooms)[0]
         if not self._noises or chance.random() >= config.noise_share:
             return Change(speed, room)
-        noise, length_s = chance.choice(self._noises)
+        ((noise, length_s),) = chance.choices(self._noises, cum_weights=self._noise_ends_s)
         start_s = chance.uniform(0, max(0, length_s - duration_s / speed))
         return Change(speed, room, noise, start_s, chance.uniform(*config.snr_db))
 
