@@ -9,11 +9,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
+import soxr
 
 import speech
 from speech import Command, Wake, Word
 from speech.wake.command import after_phrase
 from speech.wake.history import History
+from speech.wake.lead import Lead
 from speech.wake.relay import ahead
 from tests.sounds import RATE, TEXTS, melody, noise, silence, spoken, words
 
@@ -22,8 +24,10 @@ LISTEN = ["listen", "--wake", PHRASE, "--model", "tiny", "--device", "cpu"]
 
 
 def scene(*parts, level=0.002):
-    """Names of clips, and seconds of quiet."""
-    audio = np.concatenate([spoken(p) if isinstance(p, str) else silence(p) for p in parts])
+    """Names of clips, samples, and seconds of quiet."""
+    audio = np.concatenate(
+        [{str: spoken, np.ndarray: np.asarray}.get(type(p), silence)(p) for p in parts]
+    )
     return audio + noise(len(audio) / RATE, level)
 
 
@@ -55,6 +59,26 @@ def test_the_command_is_whole_and_ends_with_the_speech(listener, parts, level):
     assert 0.5 <= wake.score <= 1
     assert command.start > wake.time - 0.4
     assert command.end == pytest.approx(len(scene(1, *parts)) / RATE, abs=0.4)
+
+
+def test_only_a_match_straight_after_speech_as_loud_is_embedded():
+    def embedded(power, silence):
+        lead = Lead(delay_steps=3)
+        lead.add([power] * 500 + [1] * 20, [silence] * 503 + [0] * 17)
+        return lead.embedded(20, 20.6)
+
+    assert embedded(1, 0) == 1
+    assert 0 < embedded(0.5, 0) < 1
+    assert embedded(0.1, 0) == embedded(1, 1) == embedded(0, 1) == 0
+
+
+def test_a_phrase_in_running_speech_needs_more_evidence(listener):
+    def best(*parts):
+        found = listener._first_stage([soxr.resample(scene(*parts), RATE, 44_100)])
+        return max((c for _, each in found for c in each), key=lambda c: c.logit)
+
+    assert best(1, "train", 0.5, "wake", 1).embedded == 0
+    assert best(1, spoken("train")[: int(1.9 * RATE)], "wake", 1).embedded > 0.5
 
 
 def test_speech_a_second_later_is_not_part_of_the_command(listener):

@@ -23,9 +23,9 @@ def trigger_figure(triggers: Sequence[tuple[Trigger, list[Phrase]]], samples: Sa
     draw_spectrogram(above, samples, SAMPLE_RATE)
     for model, phrases in triggers:
         detector = Detector(model, phrases, 0)
-        logits = torch.cat([detector.hear(block).logits[0] for block in even_blocks([samples])])
+        logits = torch.cat([detector.hear(block)[0].logits[0] for block in even_blocks([samples])])
         times_s = np.arange(1, len(logits) + 1) * STEP_S
-        for phrase, curve in zip(phrases, logits.sigmoid().T.numpy(), strict=True):
+        for phrase, curve in zip(phrases, logits.sigmoid().T.cpu().numpy(), strict=True):
             below.plot(times_s, curve, label=" " + phrase.text.replace("$", r"\$"))
         thresholds = torch.tensor([model.config.threshold, model.config.candidate_threshold])
         below.hlines(thresholds.sigmoid().tolist(), 0, times_s[-1], "0.6", ["dashed", "dotted"])

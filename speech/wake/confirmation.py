@@ -21,6 +21,7 @@ _LONGEST_S = 4
 # These were tuned together, on one real phrase and on other phrases in read speech.
 _TOKEN_ALLOWANCE, _MOST_TOKENS = 3.0, 3  # each token costs something even when it is right
 _TRIGGER_WEIGHT, _CAREFUL_WEIGHT, _OFFSET = 0.5, 0.7, 4.1
+_EMBEDDED_COST = 2.0  # the clip is cut from its sentence, so Whisper cannot weigh that
 _UNCLEAR = (-4, 2)  # the quick model's log-odds, around the bar; wider costs time
 
 
@@ -48,7 +49,8 @@ def _weighed(candidate: Candidate, scores: list[Tensor]) -> float:
     total = float(torch.stack([row.sum() for row in scores]).logsumexp(0))
     weakest = max(float(row.min()) for row in scores)
     allowance = _TOKEN_ALLOWANCE * min(_MOST_TOKENS, *map(len, scores))
-    return (total + weakest) / 2 + allowance + _TRIGGER_WEIGHT * candidate.logit + _OFFSET
+    trigger = _TRIGGER_WEIGHT * candidate.logit - _EMBEDDED_COST * candidate.embedded
+    return (total + weakest) / 2 + allowance + trigger + _OFFSET
 
 
 @torch.inference_mode()
@@ -59,7 +61,7 @@ def token_scores(engine: WhisperEngine, clip: Samples, text: str) -> list[Tensor
     rows, lengths = (
         part.to(engine.model.device) for part in padded(list(map(torch.tensor, spellings)))
     )
-    state = decoder.start([engine.encode(clip).audio]).widen(len(rows))
+    state = decoder.start([engine.encode_layers(clip)[0].audio]).widen(len(rows))
     hidden = decoder(rows[:, :-1], state)[0][:, len(start) - 1 :]
     wanted, lengths = rows[:, len(start) :], lengths - len(start)
     mask = length_mask(lengths, wanted.shape[1])

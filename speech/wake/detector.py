@@ -2,16 +2,19 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from speech.audio.resampling import Samples
-from speech.models.trigger.config import SAMPLE_RATE, STEP_S
+from speech.models.trigger.config import SAMPLE_RATE, STEP_S, STRIDE
 from speech.models.trigger.features import WakeSpectrogram
+from speech.models.trigger.matching import Phrases
 from speech.models.trigger.model import Heard, Trigger, phrase_batch
 from speech.models.trigger.phrase import Phrase
+from speech.wake.lead import Lead
 
 # Steps computed at once. More costs less processor time, and adds half its length to the delay.
 BLOCK_STEPS = 4
@@ -20,6 +23,9 @@ BLOCK = round(BLOCK_STEPS * STEP_S * SAMPLE_RATE)
 _PATIENCE_STEPS, _RISE = 2, 0.3
 # A peak hides those after it for this long, unless they are higher by `_HIGHER`.
 _SHADOW_S, _HIGHER = 0.8, 2.0
+# In log-odds. Most chance matches are in running speech, and few people wake a device there.
+_EMBEDDED_COST = 3.5
+_VOICE_BANDS = slice(3, 32)  # above hum and below hiss
 
 
 @dataclass(frozen=True)
@@ -30,6 +36,7 @@ class Candidate:
     time_s: float
     start_s: float  # roughly, of the phrase
     end_s: float
+    embedded: float = 0  # in running speech, 0 to 1
 
 
 class Peaks:
@@ -76,29 +83,41 @@ class Detector:
     def __init__(
         self, model: Trigger, phrases: Sequence[Phrase], threshold: float, sure: float = math.inf
     ) -> None:
-        self._sure = sure
-        self._model, self._stft = model, WakeSpectrogram().stft
-        self._state = model.start(phrase_batch([[phrase.words for phrase in phrases]]))
+        self._sure, self._threshold = sure, threshold
+        self._lead = Lead(model.config.phones.delay_steps)
+        self._model, self._device = model, model.output.weight.device
+        self._stft = WakeSpectrogram().stft.to(self._device)
+        batch = phrase_batch([[phrase.words for phrase in phrases]])
+        self._state = model.start(Phrases(*(part.to(self._device) for part in batch)))
         self._peaks = [Peaks(model, phrase, threshold) for phrase in phrases]
         self._held = np.zeros(len(self._stft.window) - self._stft.hop, np.float32)
 
     @torch.inference_mode()
-    def hear(self, block: Samples) -> Heard:
-        """The model's output for a whole number of steps of audio."""
+    def hear(self, block: Samples) -> tuple[Heard, Tensor]:
+        """The model's output for a whole number of steps of audio, and each step's power."""
         samples = np.concatenate([self._held, block])
         self._held = samples[len(block) :]
-        power = self._stft.whole_frames(torch.from_numpy(samples))
+        power = self._stft.whole_frames(torch.from_numpy(samples).to(self._device))
         heard, self._state = self._model.step(power[None], self._state)
-        return heard
+        return heard, power[:, _VOICE_BANDS].reshape(len(power) // STRIDE, -1).sum(1)
 
     def feed(self, block: Samples) -> list[Candidate]:
-        heard = self.hear(block)
+        heard, power = self.hear(block)
+        # One table, so that a GPU is waited for once a block.
+        table = torch.cat([power[None], heard.silence, heard.logits[0].T, heard.steps[0].T])
+        powers, silences, *rows = table.tolist()
+        self._lead.add(powers, silences)
         found = [
             candidate
-            for logits, lengths in zip(
-                heard.logits[0].tolist(), heard.steps[0].tolist(), strict=True
+            for peaks, logits, lengths in zip(
+                self._peaks, rows, rows[len(self._peaks) :], strict=False
             )
-            for peaks, logit, length in zip(self._peaks, logits, lengths, strict=True)
-            if (candidate := peaks.feed(logit, length))
+            for candidate in (*map(peaks.feed, logits, lengths), peaks.take(self._sure))
+            if candidate
         ]
-        return found + [early for peaks in self._peaks if (early := peaks.take(self._sure))]
+        return [each for each in map(self._in_context, found) if each.logit >= self._threshold]
+
+    def _in_context(self, candidate: Candidate) -> Candidate:
+        embedded = self._lead.embedded(candidate.start_s, candidate.end_s)
+        logit, margin = (x - _EMBEDDED_COST * embedded for x in (candidate.logit, candidate.margin))
+        return replace(candidate, logit=logit, margin=margin, embedded=embedded)

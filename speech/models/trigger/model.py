@@ -33,6 +33,7 @@ class Heard(NamedTuple):
 
     logits: Tensor  # (B, T, K)
     steps: Tensor  # (B, T, K): the length of the best match that ends there
+    silence: Tensor  # (B, T): the phone network's probability that no phone is being said
 
 
 @dataclass(frozen=True)
@@ -129,7 +130,7 @@ class Trigger(nn.Module):
         outputs, hidden = self.gru(torch.cat([inputs, held], -1), state.hidden)
         logits = ((held + self.output(outputs)) * _GAIN).view(batch, count, steps).mT
         state = replace(state, paths=last, matches=matches[..., steps:], hidden=hidden)
-        return Heard(logits, duration[..., 0]), state
+        return Heard(logits, duration[..., 0], heard[:, :, 0, SILENCE]), state
 
     def forward(
         self, power: Tensor, phones: Tensor, breaks: Tensor, ends: Tensor
