@@ -5,6 +5,7 @@ imports torch when it finds it, which would charge the peer for a start-up it do
 """
 
 import argparse
+import dataclasses
 import json
 import os
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import Any
 SETTINGS: dict[str, dict[str, Any]] = {
     "greedy": {"beam_size": 1, "without_timestamps": True},
     "defaults": {},
+    "words": {"word_timestamps": True},
     "batched": {"beam_size": 1, "batch_size": 8},
 }
 
@@ -35,8 +37,9 @@ def main() -> None:
     args.output_dir.mkdir(parents=True, exist_ok=True)
     for path in args.files:
         segments, _ = runner.transcribe(str(path), language=args.language, **SETTINGS[args.setting])
-        text = "".join(segment.text for segment in segments)
-        (args.output_dir / f"{path.stem}.json").write_text(json.dumps({"text": text}))
+        found = [dataclasses.asdict(segment) for segment in segments]
+        result = {"text": "".join(segment["text"] for segment in found), "segments": found}
+        (args.output_dir / f"{path.stem}.json").write_text(json.dumps(result))
 
 
 if __name__ == "__main__":

@@ -52,8 +52,12 @@ def score(references: dict[Path, str], output_dir: Path, *, english: bool = True
     """WER after Whisper's normaliser, or the number of words where there should be none."""
     normalise = EnglishTextNormalizer() if english else BasicTextNormalizer()
     outputs = (output_dir / f"{path.stem}.json" for path in references)
-    heard = [json.loads(path.read_bytes())["text"] for path in outputs]
+    results = [json.loads(path.read_bytes()) for path in outputs]
+    heard = [result["text"] for result in results]
+    dropped = sum(len(s["text"].split()) for result in results for s in result.get("dropped", ()))
     if not any(references.values()):
-        return f"{sum(len(text.split()) for text in heard)} words"
-    wer = jiwer.wer(list(map(normalise, references.values())), list(map(normalise, heard)))
-    return f"{100 * wer:.2f}%"
+        return f"{sum(len(text.split()) for text in heard)} words, {dropped} dropped"
+    said = list(map(normalise, references.values()))
+    found = jiwer.process_words(said, list(map(normalise, heard)))
+    words = sum(len(text.split()) for text in said)
+    return f"{100 * found.wer:.2f}%, {found.deletions} of {words} words lost, {dropped} dropped"

@@ -8,14 +8,7 @@ from pathlib import Path
 from benchmarks import wake_peers
 from speech.audio.resampling import Samples
 from speech.cli.runtime import start_torch
-from speech.evaluation.wake_scores import (
-    JoinedStream,
-    describe,
-    read_noise,
-    wake_report,
-    wakes_above,
-    wakes_in,
-)
+from speech.evaluation.wake_scores import JoinedStream, describe, read_noise, wake_report, wakes_in
 from speech.training.manifest import read_manifest
 from speech.wake.detector import Candidate
 from speech.wake.events import Wake
@@ -36,7 +29,6 @@ def stages(stream: JoinedStream, phrases: list[str]) -> dict[str, list[Wake]]:
     return {
         "both stages": wakes_in(stream, Watched(phrases, command=False)),
         "candidates": [Wake(phrase=c.phrase.text, time=c.time_s, score=1) for c in found],
-        "the GRU's own threshold": wakes_above(found, 0),
     }
 
 

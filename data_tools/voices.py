@@ -21,7 +21,7 @@ Script = str | Pronunciation
 _ESPEAK_ACCENTS = ("en-us", "en-gb", "en-gb-x-rp", "en-029", "en-gb-scotland")
 _ESPEAK_SPEAKERS = ("m1", "m2", "m3", "m4", "m7", "f1", "f2", "f3", "f4", "f5")
 # All three were trained on public-domain recordings.
-_PIPER_VOICES = ("en_US-ljspeech-medium", "en_US-john-medium", "en_GB-cori-high")
+PIPER_VOICES = ("en_US-ljspeech-medium", "en_US-john-medium", "en_GB-cori-high")
 # espeak-ng's names for the phones, where they are not ARPAbet's in lower case.
 _ESPEAK_PHONES = {
     **{"AA": "A:", "AE": "a", "AH": "V", "AO": "O:", "AW": "aU", "AY": "aI", "EH": "E", "ER": "3:"},
@@ -55,7 +55,7 @@ class Voice:
 def installed_voices() -> list[Voice]:
     voices = []
     if importlib.util.find_spec("piper"):
-        voices += [Voice(name, partial(_piper, name), True) for name in _PIPER_VOICES]
+        voices += [Voice(name, partial(_piper, name), True) for name in PIPER_VOICES]
     if shutil.which("espeak-ng"):
         voices += [Voice(f"espeak-{s}", partial(_espeak, s), False) for s in _ESPEAK_SPEAKERS]
     return voices
@@ -95,7 +95,7 @@ def _espeak(speaker: str, script: Script, chance: np.random.Generator) -> tuple[
 
 
 @cache
-def piper_voice(name: str) -> Any:
+def piper_voice(name: str, **settings: Any) -> Any:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     from huggingface_hub import hf_hub_download
     from piper import PiperVoice
@@ -107,7 +107,7 @@ def piper_voice(name: str) -> Any:
         ]
     except Exception as error:  # the hub's client lets its HTTP library's errors through
         raise SpeechError(f"cannot download the Piper voice {name}: {error}") from error
-    return PiperVoice.load(model, config)
+    return PiperVoice.load(model, config, **settings)
 
 
 def _piper(name: str, script: Script, chance: np.random.Generator) -> tuple[Samples, int]:

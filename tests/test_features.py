@@ -6,7 +6,7 @@ import torch
 from speech.audio.augmentation import AugmentConfig, Augmenter, Change
 from speech.audio.reading import Recording
 from speech.models.birnn.config import BiRNNConfig, FrontEndConfig
-from speech.models.birnn.features import MelFeatures, WhisperFeatures
+from speech.models.birnn.features import MelFeatures, load_features
 from speech.models.birnn.model import BiRNN
 from speech.text.vocabulary import Vocabulary
 from speech.training import feature_cache
@@ -18,7 +18,7 @@ CPU = torch.device("cpu")
 
 def whisper(dtype=torch.float32, **settings):
     config = FrontEndConfig(**{"kind": "whisper", "model": "tiny", "layers": (2,)} | settings)
-    return WhisperFeatures(config, CPU, dtype)
+    return load_features(config, CPU, dtype)
 
 
 def test_sound_above_the_corpus_band_and_level_do_not_change_mel_features():
@@ -39,9 +39,9 @@ def test_a_padded_batch_equals_its_clips_alone(kind, frame_ms):
     features = whisper() if kind == "whisper" else MelFeatures(config.front_end)
     model = BiRNN(config, Vocabulary.characters(["ab"]), features).eval()
     clips = [torch.randn(length, features.size) for length in (70, 1, 32, 33, 13)]
-    together, lengths = model.encode_clips(clips)
-    for row, clip in enumerate(clips):
-        alone = model.encode_clips([clip])[0][0]
+    ((order, together, lengths),) = model.encode_batches(clips)
+    for row, index in enumerate(order):
+        alone = next(model.encode_batches([clips[index]]))[1][0]
         torch.testing.assert_close(together[row, : lengths[row]], alone, atol=1e-4, rtol=0)
 
 

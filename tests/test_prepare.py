@@ -10,7 +10,7 @@ from data_tools.splitting import hold_out
 from speech.errors import SpeechError
 from speech.training.manifest import Utterance, read_manifest
 from tests import toys
-from tests.sounds import RATE, tone
+from tests.sounds import RATE, noise, tone
 
 TABLE = 'file,text,speaker\nclips/a.wav,"Hello, Zo\u00eb",ann\nclips/b.wav,"She said ""no""",bo\n'
 EXPECTED = {"a.wav": ("Hello, Zo\u00eb", "ann"), "b.wav": ('She said "no"', "bo")}
@@ -276,3 +276,19 @@ def test_a_lone_quote_swallows_no_rows(prepare):
     table = 'file\ttext\na.wav\t"Come\n\nb.wav\there\n\nc.wav\tnow."\n'
     corpus = prepare("folder", {"a.tsv": table, "a.wav": 1, "b.wav": 1, "c.wav": 1})
     assert [u.text for u in every(corpus)] == ['"Come', "here", 'now."']
+
+
+def test_corpora_are_combined_once_each_with_stretches_of_no_speech(cli, toy, tmp_path):
+    (tmp_path / "noise").mkdir()
+    soundfile.write(tmp_path / "noise" / "long.wav", noise(20), RATE)
+    sources = ["--source", toy.data, "--source", toy.data / "train.jsonl"]
+    assert (
+        cli("prepare", "combined", *sources, "--without", "c", "--no-speech", "noise", "-o", "all")[
+            0
+        ]
+        == 0
+    )
+    rows = toys.rows(tmp_path / "all/train.jsonl") + toys.rows(tmp_path / "all/dev.jsonl")
+    wanted = [r["text"] for r in toys.rows(toy.data / "train.jsonl") if " c" not in f" {r['text']}"]
+    assert sorted(row["text"] for row in rows if row["text"]) == sorted(wanted)
+    assert [row["duration"] for row in rows if not row["text"]] == [6.667] * 3

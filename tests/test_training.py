@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 import safetensors.torch
@@ -11,8 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from speech.models.birnn.model import BiRNN
-from speech.models.checkpoint import Checkpoint
+from speech.models.checkpoint import Checkpoint, trained_model
 from speech.nn.batches import plan
+from speech.text import ngram
 from speech.training.config import TrainingConfig, read_recipe, recipes
 from speech.training.run_folder import RunFolder
 from speech.training.schedule import learning_rate
@@ -269,7 +271,7 @@ def test_two_processes_train_one_model_over_gloo(cli, toy, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in recipes() if read_recipe(name).get("kind", "birnn") == "birnn"]
+    "name", [name for name in recipes() if not {"kind", "init"} & read_recipe(name).keys()]
 )
 def test_each_recipe_overfits_when_shrunk(cli, toy, name):
     shrunk = """model.encoder.layers=1 model.encoder.size=32 model.decoder.size=32 model.dropout=0
@@ -284,8 +286,35 @@ def test_each_recipe_overfits_when_shrunk(cli, toy, name):
     assert recipes()[name].with_name("README.md").is_file()
 
 
+def test_the_shipped_model_adapts_to_new_recordings(cli, toy):
+    quick = ["training.batch_size=8", "training.learning_rate=2e-3", "training.warmup_steps=2"]
+    assert cli("train", "birnn-adapt", "--data", toy.data, "-o", "run", *quick)[0] == 0
+    first, *_, last = toys.rows(Path("run/history.jsonl"))
+    assert last["dev/ctc"] < first["dev/ctc"]
+    before, after = (Checkpoint.load(trained_model(name)) for name in ("birnn-en", "run"))
+    assert after.vocabulary == before.vocabulary
+    assert ngram.unpacked(after.word_pairs, "") > ngram.unpacked(before.word_pairs, "")
+
+
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_mixed_precision_on_cuda(cli, toy):
     assert cli(*toy.train, "-o", "run", "--device", "cuda")[0] == 0
     for device in ("cuda", "cpu"):
         assert evaluate(cli, "run", toy.data / "train.jsonl", "--device", device)["cer"] < 3
+
+
+def test_a_decoder_and_a_language_model_can_be_added_and_are_then_kept(cli, toy):
+    first = ["model.ctc_weight=1", "training.epochs=1"]
+    assert cli(*toy.train, "-o", "ctc", *first)[0] == 0
+    added = ["model.ctc_weight=0.5", "data.language_model=true", "training.save_float16=true"]
+    assert cli(*toy.train, "-o", "both", "init=ctc", *added, "training.epochs=1")[0] == 0
+    assert cli(*toy.train, "-o", "again", "init=both", "training.epochs=1")[0] == 0
+    ctc, both, again = (
+        Checkpoint.load(Path(n, "model.safetensors")) for n in ("ctc", "both", "again")
+    )
+    assert not ctc.word_pairs
+    assert "decoder.output.weight" not in ctc.weights
+    assert both.weights["decoder.output.weight"].dtype == torch.float16
+    texts = [row["text"] for row in toys.rows(toy.data / "train.jsonl")]
+    assert ngram.unpacked(again.word_pairs, "") == ngram.count_grams(texts, 2)
+    assert cli("evaluate", "both", toy.data / "dev.jsonl")[0] == 0

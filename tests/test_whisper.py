@@ -38,7 +38,7 @@ def tokens(tiny_folder):
 
 
 def encode(model, name, skip_padding=True):
-    return model.encode(torch.from_numpy(spoken(name)), skip_padding=skip_padding)
+    return model.encode(torch.from_numpy(spoken(name)), skip_padding=skip_padding)[0]
 
 
 def logits(model, audio, tokens):
@@ -87,7 +87,7 @@ def test_every_dimension_comes_from_the_config(tmp_path, tiny_folder, tokens):
 
 def test_an_english_only_model_gets_no_language_or_task_token(tmp_path, tiny_folder):
     random_checkpoint(tmp_path, tiny_folder, vocab_size=51_864)
-    engine = WhisperEngine(tmp_path, CPU, torch.float32, skip_padding=True)
+    engine = WhisperEngine(Whisper(tmp_path, CPU), skip_padding=True)
     assert engine.resolve(Options()).language == "en"
     assert engine.start_tokens("en", "transcribe") == [50258, 50363]
     for options in (Options(language="de"), Options(task="translate")):
@@ -159,7 +159,7 @@ def test_auto_takes_cuda_when_it_is_there(monkeypatch):
 
 def test_half_precision_transcribes(tiny_folder):
     """The arithmetic of the CUDA path, on a CPU."""
-    engine = WhisperEngine(tiny_folder, CPU, torch.float16, skip_padding=True)
+    engine = WhisperEngine(Whisper(tiny_folder, CPU, torch.float16), skip_padding=True)
     clips = [engine.encode(spoken(name)) for name in ("river", "train")]
     for name, reading in zip(
         ("river", "train"), engine.read(clips, ["en"] * 2, Options()), strict=True

@@ -15,6 +15,7 @@ from av.audio.stream import AudioStream
 from av.container import InputContainer
 
 STANDARD_INPUT = "-"
+File = str | Path | int  # a path, standard input, or the descriptor of a file that can seek
 
 # A playlist is a text file that makes FFmpeg open others. No protocol has this name.
 _OPEN_OPTIONS = {"protocol_whitelist": "none"}
@@ -38,11 +39,13 @@ class _Arriving:
 
 
 @contextmanager
-def open_container(path: str | Path, *, live: bool = False) -> Iterator[InputContainer]:
-    """Open `path`, or standard input for the string "-". If `live`, a pipe is never waited on."""
+def open_container(path: File, *, live: bool = False) -> Iterator[InputContainer]:
+    """If `live`, a pipe is never waited on."""
     with ExitStack() as stack:
         source = sys.stdin.fileno() if path == STANDARD_INPUT else path
-        raw = stack.enter_context(io.FileIO(source, closefd=path != STANDARD_INPUT))
+        raw = stack.enter_context(io.FileIO(source, closefd=not isinstance(source, int)))
+        if isinstance(path, int):
+            raw.seek(0)
         raw.name = ""  # FFmpeg would let the extension outvote the content.
         file: Any = io.BufferedReader(raw)
         head = file.peek(12)
@@ -99,15 +102,16 @@ def length_s(container: InputContainer, stream: AudioStream) -> float:
     return end_s - origin_s
 
 
-def is_cut_off(path: str | Path, container: InputContainer, reached_s: float) -> bool:
+def is_cut_off(path: File, container: InputContainer, reached_s: float) -> bool:
     """Whether the file promises more than the `reached_s` seconds that its packets cover."""
     kind = container.format.name.split(",")[0]
     # An MP3 has a start time only if it has the header that also counts its frames.
     if kind in _STATE_DURATION or (kind == "mp3" and container.start_time):
         return (container.duration or 0) / av.time_base > reached_s + _DURATION_TOLERANCE_S
-    if kind not in ("wav", "ogg") or path == STANDARD_INPUT or not Path(path).is_file():
+    if kind not in ("wav", "ogg") or path == STANDARD_INPUT or not os.path.isfile(path):
         return False
-    with Path(path).open("rb") as file:
+    with open(path, "rb", closefd=not isinstance(path, int)) as file:
+        file.seek(0)
         size = os.fstat(file.fileno()).st_size
         if kind == "wav":
             header = file.read(8)

@@ -4,7 +4,6 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from numbers import Real
-from pathlib import Path
 from typing import Any
 
 import av
@@ -16,6 +15,7 @@ from numpy.typing import NDArray
 
 from speech.audio.container import (
     STANDARD_INPUT,
+    File,
     UnreadableError,
     is_cut_off,
     length_s,
@@ -52,7 +52,7 @@ class Recording:
 
     def __init__(
         self,
-        source: str | Path | NDArray[Any] | Iterable[NDArray[Any]],
+        source: File | NDArray[Any] | Iterable[NDArray[Any]],
         sample_rate: float | None = None,
         span_s: tuple[float, float] | None = None,
         *,
@@ -61,7 +61,7 @@ class Recording:
         self._span_s, self._live = span_s, live
         self._source = source
         self._sample_rate = sample_rate
-        if not isinstance(source, str | Path):
+        if not isinstance(source, File):
             self.name = "the array"
         else:
             self.name = "standard input" if source == STANDARD_INPUT else str(source)
@@ -91,7 +91,7 @@ class Recording:
 
     def measure(self) -> float:
         """The length of a whole file in seconds, found without decoding it."""
-        assert isinstance(self._source, str | Path)
+        assert isinstance(self._source, File)
         with self._named_errors(), open_container(self._source) as container:
             return length_s(container, _audio_stream(container))
 
@@ -117,7 +117,7 @@ class Recording:
         return np.where(sane, block, np.float32(0))
 
     def _pieces(self) -> Iterator[_Piece]:
-        if not isinstance(self._source, str | Path):
+        if not isinstance(self._source, File):
             whole = isinstance(self._source, np.ndarray)
             for array in [self._source] if whole else self._source:
                 yield from self._array_pieces(np.asanyarray(array), whole=whole)
@@ -157,7 +157,7 @@ class Recording:
             yield rate, _to_float(array[start : start + rate])
 
     def _frames(
-        self, path: str | Path, container: InputContainer, stream: AudioStream
+        self, path: File, container: InputContainer, stream: AudioStream
     ) -> Iterator[AudioFrame]:
         """Every frame that can be decoded, with a warning if any part could not be."""
         reached_s = 0.0

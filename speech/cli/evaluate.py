@@ -12,13 +12,17 @@ from speech import ranks
 from speech.cli.arguments import add_runtime_arguments, natural
 from speech.cli.console import progress_bar, report, show
 from speech.cli.generate import text_model
-from speech.cli.recognition import add_recognition_arguments, engine_from, refuse_speech_flags
+from speech.cli.recognition import (
+    add_recognition_arguments,
+    engine_from,
+    options_in,
+    refuse_speech_flags,
+)
 from speech.cli.runtime import start_torch
 from speech.cli.waking import add_wake_arguments, wake_names
 from speech.errors import SpeechError
 from speech.text.json_lines import write_rows
 from speech.text.normalizers import NORMALIZERS
-from speech.transcribe.options import Options
 
 if TYPE_CHECKING:
     from speech.training.manifest import Utterance
@@ -71,7 +75,7 @@ def _score_speech(args: argparse.Namespace) -> None:
     from speech.evaluation.error_rates import describe, error_report
     from speech.evaluation.hearing import hear
 
-    options = Options(language=args.language, beam_size=args.beam_size)
+    options = options_in(args)
     utterances = _utterances(args)
     engine, own = engine_from(args), ranks.share(utterances)
     texts = hear(engine, own, engine.resolve(options))

@@ -19,7 +19,9 @@ from speech.errors import SpeechError
 # Each is a module with `add_arguments(parser)` and `run(args) -> int`.
 _COMMANDS = {
     "transcribe": ("speech.cli.transcribe", "turn audio and video files into text or subtitles"),
+    "align": ("speech.cli.align", "find the times of a transcript that you already have"),
     "listen": ("speech.cli.listen", "wait for a wake phrase, and transcribe the command after it"),
+    "serve": ("speech.cli.serve", "offer OpenAI's audio API, Wyoming and a web page"),
     "devices": ("speech.cli.devices", "list the microphones"),
     "train": ("speech.cli.train", "train a model from a recipe or a config file"),
     "evaluate": ("speech.cli.evaluate", "score a model on a manifest"),

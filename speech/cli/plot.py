@@ -8,12 +8,16 @@ from typing import TYPE_CHECKING
 from speech.cli.arguments import add_runtime_arguments
 from speech.cli.console import report, show
 from speech.cli.generate import text_model
-from speech.cli.recognition import add_recognition_arguments, engine_from, refuse_speech_flags
+from speech.cli.recognition import (
+    add_recognition_arguments,
+    engine_from,
+    options_in,
+    refuse_speech_flags,
+)
 from speech.cli.runtime import start_torch
 from speech.cli.waking import add_wake_arguments, wake_names
 from speech.errors import SpeechError
 from speech.text.normalizers import basic
-from speech.transcribe.options import Options
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -89,7 +93,7 @@ def _speech_figure(args: argparse.Namespace) -> "Figure":
 
     engine = engine_from(args)
     assert isinstance(engine, BiRNNEngine)
-    options = engine.resolve(Options(language=args.language, beam_size=args.beam_size))
+    options = engine.resolve(options_in(args))
     return recognition_figure(engine, _samples(args, engine.sample_rate), options)
 
 
@@ -99,7 +103,7 @@ def _wake_figure(args: argparse.Namespace) -> "Figure":
     from speech.wake.triggers import load_triggers
 
     refuse_speech_flags(args, "wake")
-    return trigger_figure(load_triggers(wake_names(args)), _samples(args, SAMPLE_RATE))
+    return trigger_figure(load_triggers(wake_names(args), args.device), _samples(args, SAMPLE_RATE))
 
 
 def _samples(args: argparse.Namespace, rate: int) -> "Samples":

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from speech.cli.arguments import positive
 from speech.errors import SpeechError
-from speech.transcribe.options import SEARCHES, SearchKeywords
+from speech.transcribe.options import SEARCHES, Options, SearchKeywords
 
 if TYPE_CHECKING:
     from speech.transcribe.engine import Engine
@@ -15,8 +15,10 @@ def add_recognition_arguments(parser: argparse.ArgumentParser) -> "argparse._Arg
     group = parser.add_argument_group("recognition")
     add = group.add_argument
     add("--language", help="a code or an English name (default: detected for each file)")
+    add("--hotwords", action="append", metavar="A,B", help="names and jargon to favour")
     add("--beam-size", type=positive, metavar="N", help="1 is greedy (default: 3 for Whisper)")
     add("--no-skip-padding", action="store_true", help="pad every clip to 30 s, which is slower")
+    add("--no-ctc", action="store_true", help="use Whisper base without its CTC head")
     add("--precision", default="auto", help="auto, float32, int8 (CPU) or float16 (CUDA)")
 
     add = parser.add_argument_group("trained models (defaults come from the model)").add_argument
@@ -29,15 +31,21 @@ def add_recognition_arguments(parser: argparse.ArgumentParser) -> "argparse._Arg
 
 
 def refuse_speech_flags(args: argparse.Namespace, kind: str = "text") -> None:
-    for name in (*SearchKeywords.__annotations__, "language", "normalizer"):
+    for name in (*SearchKeywords.__annotations__, "language", "hotwords", "normalizer"):
         if getattr(args, name, None) is not None:
             raise SpeechError(
                 f"--{name.replace('_', '-')} is for speech, and this is a {kind} model"
             )
 
 
+def options_in(args: argparse.Namespace, **others: Any) -> Options:
+    hotwords = ",".join(args.hotwords or ())
+    return Options(language=args.language, hotwords=hotwords, beam_size=args.beam_size, **others)
+
+
 def engine_from(args: argparse.Namespace) -> "Engine[Any]":
     from speech.transcribe.recognizer import load_engine
 
     decoding = cast(SearchKeywords, {n: getattr(args, n) for n in SearchKeywords.__annotations__})
-    return load_engine(args.model, args.device, args.precision, not args.no_skip_padding, decoding)
+    switches = not args.no_skip_padding, not args.no_ctc
+    return load_engine(args.model, args.device, args.precision, *switches, decoding)

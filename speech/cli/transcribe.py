@@ -4,22 +4,20 @@ import argparse
 import itertools
 import json
 import os
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from speech import ranks
-from speech.cli.arguments import add_runtime_arguments, positive
+from speech.cli.arguments import add_runtime_arguments
 from speech.cli.console import progress_bar, report, show
-from speech.cli.recognition import add_recognition_arguments, engine_from
+from speech.cli.outputs import add_output_arguments, formats_in, layout_in, save
+from speech.cli.recognition import add_recognition_arguments, engine_from, options_in
 from speech.cli.runtime import start_torch
 from speech.errors import SpeechError
-from speech.files import atomic_path
-from speech.transcribe.cues import LINE_COUNT, LINE_WIDTH
-from speech.transcribe.options import CHANNEL_MODES, TASKS, Options
+from speech.transcribe.options import CHANNEL_MODES, TASKS
 from speech.transcribe.transcript import Segment
-from speech.transcribe.writers import FORMATS, Layout, as_json, one_line, render, render_stream
+from speech.transcribe.writers import as_json, one_line, render, render_stream
 
 if TYPE_CHECKING:
     from speech.transcribe.inputs import Input
@@ -40,13 +38,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--channels", choices=CHANNEL_MODES, default="mix", help="each keeps a call's sides apart")
     add("--no-vad", action="store_true", help="also transcribe what does not sound like speech")
 
-    add = parser.add_argument_group("output").add_argument
-    add("-f", "--output-format", choices=(*FORMATS, "all"), default="txt", help="default: txt")
-    add("-o", "--output-dir", type=Path, metavar="DIR", help="write DIR/STEM.FORMAT, not stdout")
+    add = add_output_arguments(parser, "txt").add_argument
     add("--skip-existing", action="store_true", help="skip files whose outputs are all in DIR")
-    add("--word-timestamps", action="store_true", help="give each word's times in JSON")
-    add("--max-line-width", type=positive, default=LINE_WIDTH, metavar="N", help="in subtitles")
-    add("--max-line-count", type=positive, default=LINE_COUNT, metavar="N", help="in subtitles")
     add_runtime_arguments(parser)
 
 
@@ -63,11 +56,10 @@ def _transcribe(args: argparse.Namespace) -> bool:
     from speech.audio.reading import Recording
     from speech.transcribe.inputs import gather
 
-    options = Options(
-        language=args.language,
+    options = options_in(
+        args,
         task=args.task,
         initial_prompt=args.initial_prompt,
-        beam_size=args.beam_size,
         vad=not args.no_vad,
         channels=args.channels,
     )
@@ -112,17 +104,12 @@ def _transcribe(args: argparse.Namespace) -> bool:
     return failed
 
 
-def _layout(args: argparse.Namespace) -> Layout:
-    return Layout(args.word_timestamps, args.max_line_width, args.max_line_count)
-
-
 class _StandardOutput:
     def __init__(self, args: argparse.Namespace, inputs: list["Input"]) -> None:
-        if args.output_format == "all" or args.skip_existing:
-            flag = "--skip-existing" if args.skip_existing else "--output-format all"
-            raise SpeechError(f"{flag} needs --output-dir")
+        if args.skip_existing:
+            raise SpeechError("--skip-existing needs --output-dir")
         self.inputs = inputs
-        self._format, self._layout = args.output_format, _layout(args)
+        (self._format,), self._layout = formats_in(args), layout_in(args)
 
     def write(self, item: "Input", job: "Job", segments: Iterator[Segment]) -> None:
         if self._format == "json":
@@ -144,15 +131,9 @@ class _StandardOutput:
 
 class _Folder:
     def __init__(self, args: argparse.Namespace, inputs: list["Input"]) -> None:
-        self._folder, self._layout = args.output_dir, _layout(args)
-        self._formats = FORMATS if args.output_format == "all" else (args.output_format,)
+        self._folder, self._layout = args.output_dir, layout_in(args)
+        self._formats = formats_in(args)
         self._sources = {os.path.realpath(item.source) for item in inputs}
-        try:
-            self._folder.mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=self._folder).close()
-        except OSError as error:
-            cause = "it is a file" if self._folder.is_file() else error.strerror
-            raise SpeechError(f"cannot write in {self._folder}: {cause}") from error
         inputs = list(ranks.share(inputs))  # before skipping, which the other ranks affect
         self.inputs = [
             item
@@ -168,12 +149,4 @@ class _Folder:
     def write(self, item: "Input", job: "Job", segments: Iterator[Segment]) -> None:
         transcript = job.finish(segments)
         for name, path in self._paths(item).items():
-            if os.path.realpath(path) in self._sources:
-                raise SpeechError(f"{item.source}: its output, {path}, would replace an input")
-            try:
-                with atomic_path(path) as partial:
-                    partial.write_bytes(render(transcript, name, self._layout).encode())
-            except OSError as error:
-                raise SpeechError(
-                    f"{item.source}: cannot write {path}: {error.strerror}"
-                ) from error
+            save(path, render(transcript, name, self._layout), item.source, self._sources)

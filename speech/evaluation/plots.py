@@ -32,7 +32,8 @@ def save(figure: Figure, path: Path) -> None:
 def recognition_figure(engine: BiRNNEngine, samples: Samples, options: Options) -> Figure:
     """Waveform, spectrogram, CTC path and attention weights, over one axis of time."""
     model, clip = engine.model, engine.encode(samples)
-    ((tokens, log_probs),) = engine.decode([clip], options)
+    ((tokens, heard),) = engine.decode([clip], options)
+    log_probs = torch.from_numpy(heard.frames)
     labels = token_labels(model.vocabulary.pieces(tokens))
     duration_s, end_s = len(samples) / engine.sample_rate, len(log_probs) * engine.frame_s
     heights = [1.2, 2, 1.6] + ([max(2, INCHES_A_TOKEN * len(tokens))] if model.decoder else [])
@@ -54,7 +55,7 @@ def recognition_figure(engine: BiRNNEngine, samples: Samples, options: Options) 
     axes[2].set(ylabel="CTC path\n(grey: blank)", ylim=(0, 1.2))
 
     if model.decoder:
-        memory, lengths = model.encode_clips([clip])
+        ((_, memory, lengths),) = model.encode_batches([clip.features])
         weights = model.decoder.teach(memory, lengths, lengths.new_tensor([tokens])).weights[0]
         grid = (0, end_s, len(tokens) + 0.5, -0.5)
         axes[3].imshow(

@@ -14,7 +14,7 @@ from speech.models.trigger.model import Trigger
 from speech.models.trigger.phrase import Phrase
 from speech.text.normalizers import basic
 from speech.training.manifest import Utterance
-from speech.wake.detector import Candidate, Detector
+from speech.wake.detector import Detector
 from speech.wake.events import Wake
 from speech.wake.listener import Listener
 from speech.wake.sources import even_blocks, samples_of
@@ -76,16 +76,14 @@ def trade_off(
     stream = JoinedStream(utterances)
     detector = Detector(model, [phrase], model.config.threshold + _MARGINS[0])
     peaks = [c for block in even_blocks(samples_of(stream, RATE)) for c in detector.feed(block)]
-    return [wake_report(stream, wakes_above(peaks, margin), phrase.text) for margin in _MARGINS]
-
-
-def wakes_above(peaks: Iterable[Candidate], margin: float) -> list[Wake]:
-    """One for each utterance in which the GRU passes its own threshold by that much."""
-    wakes: list[Wake] = []
-    for peak in peaks:
-        if peak.margin >= margin and (not wakes or peak.start_s >= wakes[-1].time):
-            wakes.append(Wake(phrase=peak.phrase.text, time=peak.end_s, score=1))
-    return wakes
+    reports = []
+    for margin in _MARGINS:
+        wakes: list[Wake] = []
+        for peak in peaks:
+            if peak.margin >= margin and (not wakes or peak.start_s >= wakes[-1].time):
+                wakes.append(Wake(phrase=phrase.text, time=peak.end_s, score=1))
+        reports.append(wake_report(stream, wakes, phrase.text))
+    return reports
 
 
 def says(utterance: Utterance, phrase: str) -> bool:

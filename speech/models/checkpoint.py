@@ -17,7 +17,7 @@ from speech.text.vocabulary import Vocabulary
 
 FORMAT_VERSION = 1
 _HEADER = "speech"
-_SHIPPED = ("g2p", "wake")
+_SHIPPED = ("birnn-en", "g2p", "wake")
 
 
 @dataclass(frozen=True)
@@ -27,11 +27,14 @@ class Checkpoint:
     vocabulary: Vocabulary  # of the output
     weights: Mapping[str, Tensor]
     source_vocabulary: Vocabulary | None = None
+    word_pairs: str = ""  # counts for a language model, from `ngram.packed`
 
     def save(self, path: Path) -> None:
         header = {"kind": self.kind, "config": self.config, "vocabulary": asdict(self.vocabulary)}
         if self.source_vocabulary:
             header["source_vocabulary"] = asdict(self.source_vocabulary)
+        if self.word_pairs:
+            header["word_pairs"] = self.word_pairs
         write_tensors(path, self.weights, header)
 
     @classmethod
@@ -42,7 +45,8 @@ class Checkpoint:
                 _vocabulary(header["source_vocabulary"]) if "source_vocabulary" in header else None
             )
             vocabulary = _vocabulary(header["vocabulary"])
-            return cls(header["kind"], dict(header["config"]), vocabulary, weights, source)
+            pairs = header.get("word_pairs", "")
+            return cls(header["kind"], dict(header["config"]), vocabulary, weights, source, pairs)
         except (KeyError, TypeError, ValueError) as error:
             raise SpeechError(f"{path} does not describe a model: it lacks {error}") from error
 

@@ -4,6 +4,7 @@ A key's score gets a bias of log(count), where count is how many positions the k
 1 for an ordinary key, 0 for padding, and more for a key that pools several.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -158,20 +159,35 @@ class MultiHeadAttention(nn.Module):
         return AttentionState(self._split(self.key(memory)), self._split(self.value(memory)), bias)
 
     def forward(
-        self, query: Tensor, state: AttentionState, *, need_weights: bool = False
+        self,
+        query: Tensor,
+        state: AttentionState,
+        *,
+        need_weights: bool = False,
+        singly: Sequence[AttentionState] = (),
     ) -> tuple[Tensor, Tensor | None, AttentionState]:
-        """(B, Q, D) to the context, (B, Q, D), and if asked the weights, (B, heads, Q, T)."""
+        """(B, Q, D) to the context, (B, Q, D), and if asked the weights, (B, heads, Q, T).
+
+        With `singly`, each query attends by itself to its own state, and rounds as it would alone.
+        """
         query = self._split(self.query(query))
-        weights = None
+        if singly:
+            pairs = zip(query.split(1, 2), singly, strict=True)
+            parts = [self._attend(one, own, need_weights)[0] for one, own in pairs]
+            context, weights = torch.cat(parts, 2), None
+        else:
+            context, weights = self._attend(query, state, need_weights)
+        return self.output(context.transpose(1, 2).flatten(2)), weights, state
+
+    def _attend(
+        self, query: Tensor, state: AttentionState, need_weights: bool
+    ) -> tuple[Tensor, Tensor | None]:
         if need_weights:
             scores = (query * query.shape[-1] ** -0.5) @ state.keys.mT
             weights = attention_weights(scores, state.bias)
-            context = weights @ state.values
-        else:
-            context = nn.functional.scaled_dot_product_attention(
-                query, state.keys, state.values, attn_mask=state.bias
-            )
-        return self.output(context.transpose(1, 2).flatten(2)), weights, state
+            return weights @ state.values, weights
+        fused = nn.functional.scaled_dot_product_attention
+        return fused(query, state.keys, state.values, attn_mask=state.bias), None
 
     def _split(self, projected: Tensor) -> Tensor:
         return projected.unflatten(-1, (self.heads, -1)).transpose(1, 2)

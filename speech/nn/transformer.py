@@ -77,16 +77,26 @@ class DecoderBlock(nn.Module):
         self.feed_forward = FeedForward(size, hidden_size)
 
     def forward(
-        self, hidden: Tensor, history: History, memory: AttentionState, need_weights: bool
+        self,
+        hidden: Tensor,
+        history: History,
+        memory: AttentionState,
+        need_weights: bool,
+        as_steps: bool = False,
     ) -> tuple[Tensor, History, Tensor | None]:
         """Advance by `hidden`, (B * beams, L, D), attending to a `memory` of B items.
 
-        Also returns the cross-attention weights, (B, heads, beams * L, T), if asked.
+        Also returns the cross-attention weights, (B, heads, beams * L, T), if asked. With
+        `as_steps` it does not, and one row's tokens come out bit for bit as they would one by one.
         """
         normed = self.norm(hidden)
         history, past = history.extend(self.attention.start(normed))
-        hidden = hidden + self.attention(normed, past)[0]
+        ends = range(history.length - hidden.shape[1] + 1, history.length + 1) if as_steps else ()
+        pasts = [AttentionState(past.keys[:, :, :n], past.values[:, :, :n], None) for n in ends]
+        hidden = hidden + self.attention(normed, past, singly=pasts)[0]
         # An item's beams are passed as more queries, so its memory is read once and never copied.
         query = self.cross_norm(hidden).reshape(len(memory.keys), -1, hidden.shape[-1])
-        context, weights, _ = self.cross_attention(query, memory, need_weights=need_weights)
+        context, weights, _ = self.cross_attention(
+            query, memory, need_weights=need_weights, singly=[memory] * len(pasts)
+        )
         return self.feed_forward(hidden + context.view_as(hidden)), history, weights

@@ -24,3 +24,7 @@ def language_code(language: str) -> str:
     """The code for a code ("de"), a locale ("de-AT", "de_AT") or an English name ("German")."""
     name = language.strip().lower().replace("_", "-").partition("-")[0]
     return _CODES.get(name, name)
+
+
+def language_name(code: str) -> str:
+    return next((name for name in _CODES if _CODES[name] == code), code)

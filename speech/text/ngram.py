@@ -1,12 +1,13 @@
 """Word n-gram models with back-off: read from an ARPA file, or estimated from text."""
 
+import base64
 import gzip
 import math
 import re
 import sys
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +17,8 @@ from speech.text.normalizers import basic
 START, STOP, UNKNOWN = "<s>", "</s>", "<unk>"
 _UNKNOWN_LOG_PROB = -16.0  # for a model that allows no other words; rarer than any that it has
 _DISCOUNT = 0.75
+_ZIPF_OFFSET = 2000  # the commonest words already have counts of their own
+STORED_ORDER = 2  # in a checkpoint, whose own transcripts are too few for more to help
 
 Gram = tuple[str, ...]
 
@@ -41,15 +44,38 @@ class NGram:
         return (*history, word if (word,) in self.log_probs else UNKNOWN)[-length:]
 
 
+def count_grams(texts: Iterable[str], order: int) -> Counter[Gram]:
+    """Each word with those before it, of which there are fewer at the start of a text."""
+    sentences = ((START, *said, STOP) for text in texts if (said := basic(text).split()))
+    return Counter(s[max(0, end - order) : end] for s in sentences for end in range(2, len(s) + 1))
+
+
+def packed(grams: Counter[Gram]) -> str:
+    """Lines of words and a count, deflated and in base 64."""
+    lines = "".join(f"{' '.join(gram)} {count}\n" for gram, count in sorted(grams.items()))
+    return base64.b64encode(zlib.compress(lines.encode())).decode()
+
+
+def unpacked(text: str, source: object) -> Counter[Gram]:
+    try:
+        rows = map(str.split, zlib.decompress(base64.b64decode(text)).decode().splitlines())
+        return Counter({tuple(map(sys.intern, words)): int(count) for *words, count in rows})
+    except (TypeError, ValueError, zlib.error) as error:
+        raise SpeechError(f"{source}: its language model is damaged") from error
+
+
 def estimate(texts: Iterable[str], order: int = 3) -> NGram:
-    """Interpolated Kneser-Ney smoothing (Chen and Goodman, 1998), with one discount."""
+    return smoothed(count_grams(texts, order), order)
+
+
+def smoothed(grams: Counter[Gram], order: int, lexicon: Sequence[str] = ()) -> NGram:
+    """Interpolated Kneser-Ney smoothing (Chen and Goodman, 1998), with one discount.
+
+    `lexicon` has further words, the commonest first, which share by Zipf's law what is freed.
+    """
     counts: list[Counter[Gram]] = [Counter() for _ in range(order + 1)]
-    for text in texts:
-        if said := basic(text).split():
-            words = (START, *said, STOP)
-            for end in range(2, len(words) + 1):
-                gram = words[max(0, end - order) : end]
-                counts[len(gram)][gram] += 1
+    for gram, count in grams.items():
+        counts[len(gram)][gram] = count
     # A shorter gram counts the different words before it, not its occurrences.
     for length in range(order, 1, -1):
         counts[length - 1].update(gram[1:] for gram in counts[length])
@@ -57,7 +83,10 @@ def estimate(texts: Iterable[str], order: int = 3) -> NGram:
         raise SpeechError("there is no text to build a language model from")
 
     model = NGram(order, {(START,): -math.inf}, {})
-    counts[1][UNKNOWN,] = 0
+    counts[1].update({(word,): 0 for word in (UNKNOWN, *lexicon)})
+    zipf = {(word,): 1 / rank for rank, word in enumerate(lexicon, _ZIPF_OFFSET)}
+    floor = min(zipf.values(), default=1)
+    whole = sum(zipf.get(gram, floor) for gram in counts[1])
     for length in range(1, order + 1):
         totals: Counter[Gram] = Counter()
         freed: dict[Gram, float] = defaultdict(float)
@@ -65,7 +94,9 @@ def estimate(texts: Iterable[str], order: int = 3) -> NGram:
             totals[gram[:-1]] += count
             freed[gram[:-1]] += min(count, _DISCOUNT)
         for gram, count in counts[length].items():
-            lower = math.exp(model.log_probs[gram[1:]]) if length > 1 else 1 / len(counts[1])
+            lower = (
+                math.exp(model.log_probs[gram[1:]]) if length > 1 else zipf.get(gram, floor) / whole
+            )
             mass = max(0, count - _DISCOUNT) + freed[gram[:-1]] * lower
             model.log_probs[gram] = math.log(mass / totals[gram[:-1]])
         model.backoffs.update({h: math.log(freed[h] / total) for h, total in totals.items() if h})

@@ -51,6 +51,18 @@ class WhisperTokenizer:
     def encode(self, text: str) -> list[int]:
         return list(self._subwords.encode(text.encode(errors="replace").decode()).ids)
 
+    def inside_words(self) -> list[int]:
+        """The tokens that start with a letter or a digit, in a script that has spaces."""
+        spelled = self._subwords.get_vocab().items()
+        firsts = ((_BYTES[text[0]], token) for text, token in spelled if text)
+        return [token for byte, token in firsts if bytes([byte]).isalnum() or 0x80 <= byte < 0xE0]
+
+    def whole_words(self) -> list[str]:
+        """Tokens that look like words, in lower case. Those merged first were the commonest."""
+        ranked = sorted(self._subwords.get_vocab().items(), key=lambda item: item[1])
+        found = (re.fullmatch("\u0120([A-Za-z][a-z]{3,})", text) for text, _ in ranked)
+        return list(dict.fromkeys(match[1].lower() for match in found if match))
+
     def pieces(self, tokens: Sequence[int]) -> list[str]:
         """The text of each token. A character split over tokens belongs to the last of them."""
         decoder = codecs.getincrementaldecoder("utf-8")("ignore")

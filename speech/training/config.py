@@ -25,6 +25,7 @@ class TrainingConfig(Settings):
     cpu_bfloat16: bool = False  # it pays for large batches of short sequences
     average: Count = 5  # epochs whose weights are averaged
     average_of: Literal["best", "last"] = "best"
+    save_float16: bool = False  # halves the size of the finished model
     time_budget_min: NonNegative = 0  # zero is no limit
     save_every_s: NonNegative = 120
     workers: Natural = 0  # processes that load batches

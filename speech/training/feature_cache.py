@@ -30,7 +30,7 @@ def kept_in(folder: Path) -> Iterator[None]:
 
 def compute(features: Features, utterance: Utterance, change: Change) -> Tensor:
     samples = torch.from_numpy(utterance.samples(features.sample_rate))
-    return features(change.apply(samples, features.sample_rate))
+    return features(change.apply(samples, features.sample_rate)).cpu()
 
 
 def cached(features: Features, utterance: Utterance, change: Change) -> Tensor:

@@ -108,7 +108,10 @@ class RunFolder:
         """The mean of those epochs' weights, where None is the model as it stands."""
         current = self._task.describe()
         parts = (current if e is None else Checkpoint.load(self.epoch_path(e)) for e in epochs)
-        replace(current, weights=_mean(part.weights for part in parts)).save(self.model_path)
+        weights = _mean(part.weights for part in parts)
+        if self._task.training.save_float16:
+            weights = {name: tensor.half() for name, tensor in weights.items()}
+        replace(current, weights=weights).save(self.model_path)
 
 
 def _mean(parts: Iterable[Mapping[str, Tensor]]) -> dict[str, Tensor]:

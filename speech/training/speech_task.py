@@ -18,6 +18,7 @@ from speech.models.birnn.model import BiRNN
 from speech.models.checkpoint import Checkpoint
 from speech.nn.device import choose_precision
 from speech.settings import Natural, Positive, Settings, flattened
+from speech.text import ngram
 from speech.text.normalizers import NORMALIZERS
 from speech.text.vocabulary import Vocabulary
 from speech.training import feature_cache
@@ -37,6 +38,7 @@ class DataConfig(Settings):
     max_duration_s: Positive = 30
     max_dev_utterances: Natural = 0  # spread evenly over the manifest; 0 is all
     cache: bool = True
+    language_model: bool = False  # one that `init` has is always kept, and added to
 
 
 class SpeechRecipe(Settings):
@@ -109,10 +111,18 @@ def speech_task(
     if limit := recipe.data.max_dev_utterances:
         found["dev"] = found["dev"][:: -(-len(found["dev"]) // limit)]
 
+    if recipe.training.workers:  # a forked process cannot use CUDA
+        device = torch.device("cpu")
     features = load_features(front_end, device, choose_precision("auto", device))
     model = BiRNN(_described(recipe.model, found["train"], init), vocabulary, features)
     if init:
         transfer(init, model, recipe.init)
+    inherited = init.word_pairs if init else ""
+    if recipe.data.language_model or inherited:
+        pairs = ngram.count_grams(texts, ngram.STORED_ORDER)
+        if inherited:
+            pairs |= ngram.unpacked(inherited, recipe.init)
+        model.word_pairs = ngram.packed(pairs)
     train, dev = (
         SpeechExamples(found[split], vocabulary, features, augmenter, cache=recipe.data.cache)
         for split, augmenter in augmenters.items()

@@ -34,16 +34,17 @@ def inherited(init: Checkpoint, kind: str, recipe: dict[str, Any]) -> dict[str, 
     }
     if not stored.get("model.decoder.coverage"):  # it can be added
         shape.pop("model.decoder.coverage", None)
-    if 1 in (stored.get("model.ctc_weight"), recipe.get("model.ctc_weight")):  # no decoder
+    if recipe.get("model.ctc_weight") == 1:  # a decoder can be added too, but is never lost
         shape["model.ctc_weight"] = stored["model.ctc_weight"]
     return stored | recipe | shape
 
 
 def transfer(init: Checkpoint, model: nn.Module, source: str) -> None:
-    """Load `init` into `model`. New tokens' rows, and newly added coverage, keep their start."""
+    """Load `init` into `model`. New tokens' rows, and any added part, keep their start."""
     weights = dict(init.weights)
+    had_decoder = any(name.startswith("decoder.") for name in weights)
     for name, new in model.state_dict().items():
-        if name == _COVERAGE:
+        if name == _COVERAGE or (name.startswith("decoder.") and not had_decoder):
             weights.setdefault(name, new)
         old = weights.get(name)
         if name.startswith(_BY_TOKEN) and old is not None and old.shape[1:] == new.shape[1:]:

@@ -22,7 +22,7 @@ class Assembler:
         if channel in self._open:
             earlier, end_s = self._open.pop(channel)
             words = stitch(earlier, words, chunk.start_s, end_s)
-        segments = list(_sentences(words, channel))
+        segments = list(sentences(words, channel))
         if chunk.overlaps_next:
             shared_s = chunk.end_s - MAX_OVERLAP_S
             held = [word for s in segments if s.end > shared_s for word in s.words]
@@ -34,7 +34,7 @@ class Assembler:
         """The segments that nothing can precede, given that no chunk starts before `settled_s`."""
         for channel, (words, end_s) in list(self._open.items()):
             if end_s <= settled_s:  # the chunk that overlapped it held no speech
-                self._ready += _sentences(words, channel)
+                self._ready += sentences(words, channel)
                 del self._open[channel]
         limit_s = min([settled_s, *(words[0].start for words, _ in self._open.values() if words)])
         self._ready.sort(key=lambda segment: segment.start)
@@ -43,7 +43,7 @@ class Assembler:
         return taken
 
 
-def _sentences(words: list[Word], channel: int | None) -> Iterator[Segment]:
+def sentences(words: list[Word], channel: int | None) -> Iterator[Segment]:
     start = 0
     for index, word in enumerate(words, 1):
         if (

@@ -1,6 +1,5 @@
 """Transcribing clips with a BiRNN, with word times from its CTC head."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,28 +7,33 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from speech.audio.resampling import Samples
-from speech.decoding.ctc import align
+from speech.decoding.ctc import frames_needed
 from speech.decoding.fusion import NGramFusion
+from speech.decoding.hotwords import Hotwords
+from speech.decoding.placement import place
 from speech.errors import SpeechError
 from speech.files import numbered_lines
-from speech.models.birnn.config import SearchConfig
+from speech.models.birnn.config import BiRNNConfig, SearchConfig
 from speech.models.birnn.model import BiRNN
 from speech.models.birnn.search import search
-from speech.nn.batches import plan
+from speech.models.whisper.checkpoint import find_checkpoint
 from speech.settings import validated
 from speech.text import ngram
 from speech.text.json_lines import read_rows, string_in
 from speech.text.languages import language_code
+from speech.text.spoken import readings
+from speech.text.vocabulary import UNKNOWN
+from speech.text.whisper_tokenizer import WhisperTokenizer
+from speech.text.words import group_words
+from speech.transcribe.ctc_times import Heard, Sound, heard_in
 from speech.transcribe.engine import Reading
 from speech.transcribe.options import Options
 from speech.transcribe.transcript import Word
-from speech.transcribe.word_times import timed_words
 
-_BATCH_S = 120
-_LONGEST_TAIL_S = 0.5  # CTC marks a token with a spike, and its sound goes on for at most this
+_HOTWORD_BONUS = 6.0  # in nats
+_LEAST = 0.01  # so that one word cannot decide a clip's score
 
 
 class BiRNNEngine:
@@ -39,18 +43,23 @@ class BiRNNEngine:
         self.model = BiRNN.load(path, device, dtype)
         self.sample_rate = self.model.features.sample_rate
         self.longest_clip_s = self.model.config.longest_clip_s
+        self.languages = [self.model.config.language]
         self.frame_s = self.model.config.front_end.frame_ms / 1000
         changes = {"kind" if k == "search" else k: v for k, v in decoding.items() if k != "lm"}
         stored = self.model.config.search.model_dump()
         self._search = config = validated(SearchConfig, stored | changes, "the search")
         if config.kind == "attention" and self.model.decoder is None:
             raise SpeechError(f"{path} was trained with CTC alone, and has no attention decoder")
-        self._fusion = None
+        self._fusion, words = None, None
         if "lm" in decoding:
             if config.kind == "greedy":
                 raise SpeechError("a language model needs a beam: use the ctc or joint search")
-            pieces = self.model.vocabulary.pieces(range(len(self.model.vocabulary)))
             words = _language_model(Path(decoding["lm"]))
+        elif self.model.word_pairs and config.lm_weight and config.kind != "greedy":
+            pairs = ngram.unpacked(self.model.word_pairs, path)
+            words = ngram.smoothed(pairs, ngram.STORED_ORDER, _lexicon(self.model.config))
+        if words:
+            pieces = self.model.vocabulary.pieces(range(len(self.model.vocabulary)))
             self._fusion = NGramFusion(words, pieces, config.lm_weight, config.word_bonus)
 
     def resolve(self, options: Options) -> Options:
@@ -59,58 +68,71 @@ class BiRNNEngine:
             raise SpeechError(f"this model has no language {options.language!r}; it has {own}")
         if options.task != "transcribe" or options.initial_prompt:
             raise SpeechError("only Whisper can translate or follow an initial prompt")
+        if options.hotwords:
+            if self._search.kind == "greedy":
+                raise SpeechError("hotwords need a beam: use the ctc or joint search")
+            self._hotwords(options.hotwords)
         return replace(options, language=own if asked == "auto" else asked)
 
     @torch.inference_mode()
-    def encode(self, samples: Samples) -> Tensor:
-        return self.model.features(torch.from_numpy(samples))
+    def encode(self, samples: Samples) -> Sound:
+        return Sound.of(self.model.features(torch.from_numpy(samples)), samples, self.sample_rate)
 
-    def identify(self, clips: Sequence[Tensor]) -> list[dict[str, float]]:
+    def identify(self, clips: Sequence[Sound]) -> list[dict[str, float]]:
         return [{self.model.config.language: 1.0} for _ in clips]
 
     def read(
-        self, clips: Sequence[Tensor], languages: Sequence[str], options: Options
+        self, clips: Sequence[Sound], languages: Sequence[str], options: Options
     ) -> list[Reading]:
-        return [self._reading(*found) for found in self.decode(clips, options)]
+        return [_reading(*found) for found in self.decode(clips, options)]
 
     @torch.inference_mode()
-    def decode(self, clips: Sequence[Tensor], options: Options) -> list[tuple[list[int], Tensor]]:
-        """Each clip's tokens, and its CTC log-probabilities, (T, V)."""
-        model, found = self.model, {}
+    def decode(self, clips: Sequence[Sound], options: Options) -> list[tuple[list[int], Heard]]:
+        """Each clip's tokens, and what the CTC head made of it."""
+        model, found = self.model, dict[int, tuple[list[int], Heard]]()
         config = self._search.model_copy(
             update={"beam_size": options.beam_size or self._search.beam_size}
         )
-        for batch in plan([len(clip) * model.features.hop_ms / 1000 for clip in clips], _BATCH_S):
-            memory, lengths = model.encode_clips([clips[index] for index in batch])
-            frames = model.ctc_log_probs(memory).cpu()
-            for row, tokens in enumerate(search(model, memory, lengths, config, self._fusion)):
-                found[batch[row]] = tokens, frames[row, : int(lengths[row])]
+        hotwords = self._hotwords(options.hotwords) if options.hotwords else None
+        for batch, memory, lengths in model.encode_batches([clip.features for clip in clips]):
+            heard = heard_in(model, memory, lengths, [clips[index] for index in batch])
+            texts = search(model, memory, lengths, config, self._fusion, hotwords)
+            found.update(zip(batch, zip(texts, heard, strict=True), strict=True))
         return [found[index] for index in range(len(clips))]
 
-    def _reading(self, tokens: list[int], log_probs: Tensor) -> Reading:
-        spans = align(log_probs, tokens)
-        ended = spans is not None
-        if spans is None:  # the attention decoder wrote more than there is time for
-            frames = np.linspace(0, len(log_probs) - 1, len(tokens)).astype(int).tolist()
-            spans = [range(frame, frame + 1) for frame in frames]
-        scores = [
-            float(log_probs[s.start : s.stop, t].max()) for s, t in zip(spans, tokens, strict=True)
-        ]
-        pieces = self.model.vocabulary.pieces(tokens)
-        starts_s = [frame * self.frame_s for frame in (*(s.start for s in spans), len(log_probs))]
-        # A space may be written anywhere in a pause, so it takes the time of the token after it.
-        for index in reversed(range(len(pieces))):
-            if not pieces[index].strip():
-                starts_s[index] = starts_s[index + 1]
-        if pieces and not pieces[0].startswith(" "):
-            pieces[0] = f" {pieces[0]}"  # so that this clip's words stand apart from the last's
-        words = [_trimmed(word, starts_s) for word in timed_words(pieces, starts_s, scores)]
-        return Reading(words, ended, sum(scores) / len(scores) if scores else -math.inf, 0)
+    def _hotwords(self, phrases: Sequence[str]) -> Hotwords:
+        vocabulary, spellings = self.model.vocabulary, []
+        space = None if vocabulary.merges else vocabulary.ids[" "]
+        for phrase in phrases:
+            forms = (vocabulary.encode(form) for form in (phrase, *readings(phrase)[:1]))
+            if not (tokens := next((form for form in forms if form and UNKNOWN not in form), None)):
+                raise SpeechError(f"this model has no letters to write the hotword {phrase!r}")
+            spellings.append(([space, *tokens] if space else tokens, _HOTWORD_BONUS))
+        pieces = vocabulary.pieces(range(len(vocabulary)))
+        return Hotwords(spellings, torch.tensor([piece[:1].isalnum() for piece in pieces]), space)
 
 
-def _trimmed(word: Word, starts_s: list[float]) -> Word:
-    last_s = max((start for start in starts_s if start < word.end), default=word.start)
-    return replace(word, end=min(word.end, last_s + _LONGEST_TAIL_S))
+def _reading(tokens: list[int], heard: Heard) -> Reading:
+    pieces = heard.vocabulary.pieces(tokens)
+    if pieces and not pieces[0].startswith(" "):
+        pieces[0] = f" {pieces[0]}"  # so that this clip's words stand apart from the last's
+    groups = [group for group in group_words(pieces) if "".join(pieces[i] for i in group).strip()]
+    # A space may be written anywhere in a pause, so it says nothing of a word's time.
+    places = place(heard.frames, [[tokens[i] for i in g if pieces[i].strip()] for g in groups])
+    words = [
+        Word("".join(pieces[i] for i in group), *span_s, where.confidence if where else 0)
+        for group, where, span_s in zip(groups, places, heard.spans(places), strict=True)
+    ]
+    score = np.log([max(word.probability, _LEAST) for word in words] or _LEAST).mean()
+    # An attention decoder that is lost writes more than there is time for.
+    return Reading(words, frames_needed(tokens) <= len(heard.frames), float(score), 0)
+
+
+def _lexicon(config: BiRNNConfig) -> list[str]:
+    """A few hours of transcripts lack many common words, which Whisper's vocabulary has."""
+    if config.front_end.kind != "whisper" or config.language != "en":
+        return []
+    return WhisperTokenizer(find_checkpoint(config.front_end.model)).whole_words()
 
 
 def _language_model(path: Path) -> ngram.NGram:

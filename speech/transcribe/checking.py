@@ -71,15 +71,12 @@ def _longest_s(word: str) -> float:
     return _WORD_S + _BYTE_S * len(word.encode()) + _DIGIT_S * sum(map(str.isdigit, word))
 
 
-def placed(words: list[Word], chunk: Chunk) -> list[Word]:
-    """Put words on the recording's clock, and take the pauses out of them."""
+def without_pauses(words: list[Word], chunk: Chunk) -> list[Word]:
+    """Trim each word to the speech that the detector found in it."""
     speech = [(a * FRAME_S - _WORD_MARGIN_S, b * FRAME_S) for a, b in runs(chunk.speech)]
     result = []
     for word in words:
         spans = [(max(a, word.start), min(b, word.end)) for a, b in speech]
         start, end = max(spans, key=lambda span: span[1] - span[0], default=(0, 0))
-        if end - start < FRAME_S:
-            start, end = word.start, word.end
-        start, end = (round(chunk.start_s + min(t, chunk.duration_s), 3) for t in (start, end))
-        result.append(replace(word, start=start, end=end))
+        result.append(word if end - start < FRAME_S else replace(word, start=start, end=end))
     return result

@@ -4,11 +4,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
+
 from speech.audio.resampling import Samples
 from speech.transcribe.options import Options
 from speech.transcribe.transcript import Word
 
 Encoded = TypeVar("Encoded")
+
+
+@dataclass(frozen=True)
+class Opinion:
+    """What a CTC head has to say on another decoder's words."""
+
+    sounds_s: NDArray[np.floating]  # when it heard a token of its own
+    support: list[float]  # for each word, 0 to 1
 
 
 @dataclass(frozen=True)
@@ -19,11 +30,13 @@ class Reading:
     ended: bool  # false if the decoder had to be stopped
     score: float  # the mean log-probability of its tokens
     no_speech: float  # the model's own probability that nobody speaks
+    second_opinion: Opinion | None = None
 
 
 class Engine(Protocol[Encoded]):
     sample_rate: int
     longest_clip_s: float
+    languages: list[str]
 
     def resolve(self, options: Options) -> Options:
         """`options` with the language as a code, or a `SpeechError` if they cannot be met."""

@@ -1,6 +1,7 @@
 """The settings of one transcription."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, TypedDict
 
@@ -28,6 +29,7 @@ class Keywords(TypedDict, total=False):
     language: str | None
     task: Literal["transcribe", "translate"]
     initial_prompt: str | None
+    hotwords: Sequence[str]
     beam_size: int | None
     vad: bool
     channels: Literal["mix", "each"]
@@ -38,6 +40,7 @@ class Options:
     language: str | None = None
     task: str = "transcribe"
     initial_prompt: str | None = None
+    hotwords: Sequence[str] = ()
     beam_size: int | None = None  # None is the model's own
     vad: bool = True
     channels: str = "mix"
@@ -46,5 +49,9 @@ class Options:
         for name, choices in (("task", TASKS), ("channels", CHANNEL_MODES)):
             if (value := getattr(self, name)) not in choices:
                 raise SpeechError(f"{name} must be {' or '.join(choices)}, not {value!r}")
+        # One string is a list with commas, as on the command line.
+        listed = self.hotwords.split(",") if isinstance(self.hotwords, str) else self.hotwords
+        tidy = (" ".join(phrase.split()) for phrase in listed or ())
+        object.__setattr__(self, "hotwords", tuple(dict.fromkeys(filter(None, tidy))))
         if self.beam_size not in (None, *range(1, MAX_BEAM_SIZE + 1)):
             raise SpeechError(f"the beam size must be 1 to {MAX_BEAM_SIZE}, not {self.beam_size!r}")

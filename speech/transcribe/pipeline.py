@@ -12,7 +12,7 @@ import numpy as np
 
 from speech.audio.reading import Recording
 from speech.errors import AudioError
-from speech.transcribe.assembly import Assembler
+from speech.transcribe.assembly import Assembler, sentences
 from speech.transcribe.chunking import Chunk, Chunker
 from speech.transcribe.engine import Engine
 from speech.transcribe.options import Options
@@ -39,6 +39,7 @@ class Job:
     done_s: float = 0
     speech_s: float = 0
     segments: list[Segment] = field(default_factory=list)
+    dropped: list[Segment] = field(default_factory=list)
     assembler: Assembler = field(default_factory=Assembler)
 
     def finish(self, segments: Iterator[Segment]) -> Transcript:
@@ -48,7 +49,8 @@ class Job:
         if self.error:
             raise self.error
         duration_s, warnings = round(self.recording.duration_s, 3), tuple(self.recording.warnings)
-        return Transcript(tuple(self.segments), self.language, duration_s, warnings)
+        kept, dropped = tuple(self.segments), tuple(self.dropped)
+        return Transcript(kept, self.language, duration_s, warnings, dropped)
 
 
 _Event = tuple[Job, list[Segment]]
@@ -68,10 +70,12 @@ def run(
     recordings: Iterable[Recording],
     options: Options,
     on_progress: Callable[[Job], None] = lambda job: None,
+    wanted: Callable[[], bool] = lambda: True,
 ) -> Iterator[tuple[Job, Iterator[Segment]]]:
     """Each recording's job, in order, with its segments as they finish.
 
-    Use up one job's segments before asking for the next job.
+    Use up one job's segments before asking for the next job. Once the results are not `wanted`,
+    they end early.
     """
     steps = (
         step
@@ -80,7 +84,7 @@ def run(
     )
 
     def events() -> Iterator[_Event]:
-        for batch in _rounds(steps):
+        for batch in itertools.takewhile(lambda _: wanted(), _rounds(steps)):
             for job, segments in _read(batch, engine, options):
                 on_progress(job)
                 yield job, segments
@@ -156,7 +160,8 @@ def _read(steps: list[_Step], engine: Engine[Any], options: Options) -> Iterator
     for step in steps:
         job = step.job
         for channel, chunk in step.chunks:
-            words, language = next(readings)
+            (words, dropped), language = next(readings)
+            job.dropped += sentences(dropped, channel)
             if words:  # a language guessed from noise must not bind the speech that follows
                 job.language = language
             job.assembler.add(channel, chunk, words)

@@ -1,9 +1,10 @@
 """From chunks to checked words, reading again in halves what the model got lost in."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
-from speech.transcribe import checking
+from speech.transcribe import checking, guard
 from speech.transcribe.chunking import Chunk
 from speech.transcribe.engine import Engine
 from speech.transcribe.options import Options
@@ -13,27 +14,37 @@ from speech.transcribe.transcript import Word
 _MIN_RETRY_S = 3.0  # the halves of a shorter chunk have too little context to do better
 
 
+class Checked(NamedTuple):
+    words: list[Word]
+    dropped: list[Word]
+
+
 def read_chunks(
     engine: Engine[Any],
     chunks: Sequence[Chunk],
     encoded: Sequence[Any],
     languages: Sequence[str],
     options: Options,
-) -> list[list[Word]]:
+) -> list[Checked]:
     """The words of each chunk, on the recording's clock."""
     if not chunks:
         return []
-    results: list[list[Word]] = []
+    results: list[Checked] = []
     doubtful: dict[int, bool] = {}  # whether the first reading is worth keeping
     for chunk, reading in zip(chunks, engine.read(encoded, languages, options), strict=True):
-        if checking.is_invented(reading, chunk):
-            results.append([])
-            continue
-        words = checking.without_loops(reading.words)
-        lost = not reading.ended or checking.has_skipped(words, chunk)
+        if reading.second_opinion:
+            words, dropped = guard.sift(reading, chunk)
+            lost = guard.has_skipped(reading) or (bool(words) and not reading.ended)
+        elif checking.is_invented(reading, chunk):
+            words, dropped, lost = [], reading.words, False
+        else:
+            words, dropped = checking.without_loops(reading.words), []
+            lost = not reading.ended or checking.has_skipped(words, chunk)
         if lost and chunk.duration_s >= _MIN_RETRY_S:
             doubtful[len(results)] = reading.ended
-        results.append(checking.placed(words, chunk))
+        if not reading.second_opinion:
+            words = checking.without_pauses(words, chunk)
+        results.append(Checked(_on_the_clock(words, chunk), _on_the_clock(dropped, chunk)))
 
     halves = [half for index in doubtful for half in chunks[index].halves()]
     again = read_chunks(
@@ -46,12 +57,19 @@ def read_chunks(
     for place, (index, ended) in enumerate(doubtful.items()):
         first, second = halves[2 * place : 2 * place + 2]
         left, right = again[2 * place : 2 * place + 2]
-        words = left + right
+        words = left.words + right.words
         if first.overlaps_next:
-            words = stitch(left, right, second.start_s, first.end_s)
-        if not ended or _evidence(words) > _evidence(results[index]):
-            results[index] = words
+            words = stitch(left.words, right.words, second.start_s, first.end_s)
+        if not ended or _evidence(words) > _evidence(results[index].words):
+            results[index] = Checked(words, left.dropped + right.dropped)
     return results
+
+
+def _on_the_clock(words: list[Word], chunk: Chunk) -> list[Word]:
+    def moved(time_s: float) -> float:
+        return round(chunk.start_s + min(time_s, chunk.duration_s), 3)
+
+    return [replace(word, start=moved(word.start), end=moved(word.end)) for word in words]
 
 
 def _evidence(words: list[Word]) -> float:

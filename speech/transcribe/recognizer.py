@@ -13,9 +13,11 @@ from speech.audio.reading import Recording
 from speech.errors import AudioError, SpeechError
 from speech.models.checkpoint import trained_model
 from speech.models.whisper.checkpoint import find_checkpoint
+from speech.models.whisper.model import Whisper
 from speech.nn.device import choose_device, choose_precision
 from speech.transcribe import pipeline
 from speech.transcribe.engine import Engine
+from speech.transcribe.hybrid_engine import HybridEngine, has_head
 from speech.transcribe.options import Keywords, Options, SearchKeywords
 from speech.transcribe.transcript import Segment, Transcript
 from speech.transcribe.whisper_engine import WhisperEngine
@@ -29,24 +31,28 @@ def load(
     device: str = "auto",
     precision: str = "auto",
     skip_padding: bool = True,
+    ctc: bool = True,
     **decoding: Unpack[SearchKeywords],
 ) -> "Recognizer":
     """Load Whisper by size, Hugging Face repository or folder, or a file that training wrote.
 
     `device` is auto, cpu, cuda or cuda:N. `precision` is auto, float32, int8 (CPU) or float16
-    (CUDA). With `skip_padding` off, every clip is padded to Whisper's full window. A trained
-    model also takes `search`, `ctc_weight`, `lm`, `lm_weight` and `word_bonus`.
+    (CUDA). With `skip_padding` off, every clip is padded to Whisper's full window. With
+    `ctc` off, "base" works without its CTC head. A trained model also takes `search`,
+    `ctc_weight`, `lm`, `lm_weight` and `word_bonus`.
     """
-    return Recognizer(load_engine(model, device, precision, skip_padding, decoding))
+    return Recognizer(load_engine(model, device, precision, skip_padding, ctc, decoding))
 
 
 def load_engine(
     model: str | os.PathLike[str],
-    device: str,
-    precision: str,
-    skip_padding: bool,
-    decoding: SearchKeywords,
+    device: str = "auto",
+    precision: str = "auto",
+    skip_padding: bool = True,
+    ctc: bool = True,
+    decoding: SearchKeywords | None = None,
 ) -> Engine[Any]:
+    decoding = decoding or {}
     if unknown := set(decoding) - set(SearchKeywords.__annotations__):
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     place = choose_device(device)
@@ -55,20 +61,25 @@ def load_engine(
     if path := trained_model(model):
         if not skip_padding:
             raise SpeechError("a trained model keeps the padding mode that it was trained with")
+        if not ctc:
+            raise SpeechError("a trained model needs its CTC head; choose a search instead")
         from speech.transcribe.birnn_engine import BiRNNEngine
 
         return BiRNNEngine(path, place, dtype, given)
     if given:
         raise SpeechError(f"{min(given)} is for models from `speech train`, not for Whisper")
-    folder = find_checkpoint(model if isinstance(model, str) else Path(model))
-    return WhisperEngine(folder, place, dtype, skip_padding=skip_padding)
+    whisper = Whisper(
+        find_checkpoint(model if isinstance(model, str) else Path(model)), place, dtype
+    )
+    kind = HybridEngine if ctc and has_head(whisper) else WhisperEngine
+    return kind(whisper, skip_padding=skip_padding)
 
 
 class Recognizer:
     """A loaded model; get one from `speech.load`. Threads may share it.
 
     Audio is a path, "-" for standard input, or an array with its `sample_rate`. The options are
-    `language`, `task`, `initial_prompt`, `beam_size`, `vad` and `channels`.
+    `language`, `task`, `initial_prompt`, `hotwords`, `beam_size`, `vad` and `channels`.
     """
 
     def __init__(self, engine: Engine[Any]) -> None:
@@ -102,6 +113,7 @@ class Recognizer:
         for job, segments in self._run([audio], sample_rate, options):
             for segment in segments:
                 job.segments.clear()  # the input may be endless
+                job.dropped.clear()
                 yield segment
             for message in job.finish(segments).warnings:
                 warnings.warn(f"{job.recording.name}: {message}", stacklevel=2)

@@ -42,6 +42,7 @@ class Transcript:
     language: str | None
     duration: float
     warnings: tuple[str, ...] = ()
+    dropped: tuple[Segment, ...] = ()  # what the model wrote where nobody seems to speak
 
     @property
     def text(self) -> str:

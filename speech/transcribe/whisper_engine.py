@@ -1,13 +1,14 @@
 """Transcribing clips with Whisper."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
 from speech.audio.resampling import Samples
+from speech.decoding.hotwords import Hotwords, HotwordScorer
 from speech.decoding.loops import is_looping
 from speech.decoding.search import beam_search
 from speech.errors import SpeechError
@@ -15,7 +16,7 @@ from speech.models.whisper.checkpoint import read_settings
 from speech.models.whisper.config import POSITION_SAMPLES, SAMPLE_RATE
 from speech.models.whisper.encoder import Pooled, levelled
 from speech.models.whisper.model import Whisper
-from speech.models.whisper.scorer import WhisperScorer
+from speech.models.whisper.scorer import DraftScorer, Guess, WhisperScorer
 from speech.text.languages import language_code
 from speech.text.whisper_tokenizer import WhisperTokenizer
 from speech.transcribe.engine import Reading
@@ -31,6 +32,8 @@ _MIN_BATCH_POSITIONS = 3000  # so that the largest models still batch
 _MAX_TOKENS_PER_S = 40
 # Beams share their clip's keys and values, so three cost little more than one.
 _BEAM_SIZE = 3
+# In nats. From about 8, hotwords are written where nothing like them is said.
+_HOTWORD_BONUS = 4.5
 
 
 @dataclass(frozen=True)
@@ -42,10 +45,8 @@ class Clip:
 class WhisperEngine:
     sample_rate = SAMPLE_RATE
 
-    def __init__(
-        self, folder: Path, device: torch.device, dtype: torch.dtype, *, skip_padding: bool
-    ) -> None:
-        self.model = Whisper(folder, device, dtype)
+    def __init__(self, model: Whisper, *, skip_padding: bool) -> None:
+        self.model, folder, device = model, model.folder, model.device
         self.tokenizer = WhisperTokenizer(folder)
         self._skip_padding = skip_padding
         config, settings = self.model.config, read_settings(folder)
@@ -53,6 +54,7 @@ class WhisperEngine:
         self._multilingual = settings.get(
             "is_multilingual", config.vocab_size != _ENGLISH_ONLY_VOCABULARY
         )
+        self.languages = list(self.tokenizer.languages) if self._multilingual else ["en"]
 
         layers, heads = range(config.decoder_layers), range(config.decoder_attention_heads)
         every = [(layer, head) for layer in layers for head in heads]
@@ -67,7 +69,7 @@ class WhisperEngine:
         self._banned[0, [self.tokenizer.end, *self.tokenizer.encode(" ")]] = -torch.inf
 
     def resolve(self, options: Options) -> Options:
-        known = self.tokenizer.languages if self._multilingual else ["en"]
+        known = self.languages
         language = language_code(options.language or "auto")
         if language != "auto" and language not in known:
             raise SpeechError(
@@ -82,11 +84,14 @@ class WhisperEngine:
             return replace(options, language=None if self._multilingual else "en")
         return replace(options, language=language)
 
-    @torch.inference_mode()
     def encode(self, samples: Samples) -> Clip:
+        return self.encode_layers(samples)[0]
+
+    @torch.inference_mode()
+    def encode_layers(self, samples: Samples) -> tuple[Clip, list[Tensor]]:
         scaled = levelled(torch.from_numpy(samples)).to(self.model.device)
-        audio = self.model.encode(scaled, skip_padding=self._skip_padding)
-        return Clip(audio, max(1, len(samples) // POSITION_SAMPLES))
+        audio, layers = self.model.encode(scaled, skip_padding=self._skip_padding)
+        return Clip(audio, len(layers[0])), layers
 
     @torch.inference_mode()
     def identify(self, clips: Sequence[Clip]) -> list[dict[str, float]]:
@@ -101,16 +106,39 @@ class WhisperEngine:
                 found[index] = dict(zip(languages, row, strict=True))
         return [found[index] for index in range(len(clips))]
 
-    @torch.inference_mode()
     def read(
         self, clips: Sequence[Clip], languages: Sequence[str], options: Options
     ) -> list[Reading]:
+        return self.search(clips, languages, options, timed=True)
+
+    @torch.inference_mode()
+    def search(
+        self,
+        clips: Sequence[Clip],
+        languages: Sequence[str],
+        options: Options,
+        *,
+        timed: bool = False,
+        guess: Guess | None = None,
+        bonuses: Sequence[Mapping[str, float]] = (),
+    ) -> list[Reading]:
+        """Unless `timed`, the words' times are zero. `guess` is for one clip and a beam of one.
+
+        `bonuses` gives each clip its own hotwords.
+        """
+        if bonuses or not options.hotwords:
+            hotwords = list(map(self._hotwords, bonuses))
+        else:
+            hotwords = [self._hotwords(dict.fromkeys(options.hotwords, _HOTWORD_BONUS))] * len(
+                clips
+            )
         found: dict[int, Reading] = {}
         beam_size = options.beam_size or _BEAM_SIZE
         for batch in self._batches(clips, beam_size):
             starts = [self.start_tokens(languages[index], options.task) for index in batch]
             chosen = [clips[index] for index in batch]
-            readings = self._read_batch(chosen, self._context(options), starts, beam_size)
+            own = [hotwords[index] for index in batch] if hotwords else []
+            readings = self._read_batch(chosen, starts, own, options, timed, guess)
             found.update(zip(batch, readings, strict=True))
         return [found[index] for index in range(len(clips))]
 
@@ -122,6 +150,20 @@ class WhisperEngine:
     def _context(self, options: Options) -> list[int]:
         prompt = (options.initial_prompt or "").strip()
         return [self.tokenizer.previous, *self.tokenizer.encode(f" {prompt}")] if prompt else []
+
+    def _hotwords(self, bonuses: Mapping[str, float]) -> Hotwords:
+        spellings = (
+            (self.tokenizer.encode(f" {form}"), bonus)
+            for text, bonus in bonuses.items()
+            for form in (text, text[:1].upper() + text[1:])
+        )
+        return Hotwords(spellings, self._inside_words)
+
+    @cached_property
+    def _inside_words(self) -> Tensor:
+        inside = torch.zeros(self.model.config.vocab_size, dtype=torch.bool)
+        inside[self.tokenizer.inside_words()] = True
+        return inside
 
     def start_tokens(self, language: str, task: str) -> list[int]:
         tokenizer = self.tokenizer
@@ -148,29 +190,46 @@ class WhisperEngine:
             order = order[size:]
 
     def _read_batch(
-        self, clips: list[Clip], context: list[int], starts: list[list[int]], beam_size: int
+        self,
+        clips: list[Clip],
+        starts: list[list[int]],
+        hotwords: list[Hotwords],
+        options: Options,
+        timed: bool,
+        guess: Guess | None,
     ) -> list[Reading]:
-        decoder = self.model.decoder
+        decoder, context = self.model.decoder, self._context(options)
         prompts = self._tensor([context + start for start in starts])
         audio = [clip.audio for clip in clips]
-        scorer = WhisperScorer(decoder, audio, prompts, self._banned, self._alignment_heads)
+        scorer = (
+            DraftScorer(decoder, audio[0], prompts, self._banned, self._alignment_heads, guess)
+            if guess
+            else WhisperScorer(decoder, audio, prompts, self._banned, self._alignment_heads * timed)
+        )
         at_start = decoder.output(scorer.prompt_hidden[:, len(context)]).float().softmax(-1)
         no_speech = at_start[:, self.tokenizer.no_speech].tolist()
         hypotheses = beam_search(
-            [scorer],
+            [scorer, HotwordScorer(hotwords)] if hotwords else [scorer],
             [
                 min(self._max_tokens, 16 + int(clip.positions * _POSITION_S * _MAX_TOKENS_PER_S))
                 for clip in clips
             ],
             end_token=self.tokenizer.end,
-            beam_size=beam_size,
+            beam_size=options.beam_size or _BEAM_SIZE,
             device=self.model.device,
             give_up=is_looping,
         )
         readings = []
         for index, found in enumerate(hypotheses):
-            attention = scorer.attention(index, found)[..., : clips[index].positions]
-            starts_s = [frame * _POSITION_S for frame in token_starts(attention, len(found.scores))]
+            if hotwords:
+                found = replace(
+                    found, scores=hotwords[index].without_bonuses(found, self.tokenizer.end)
+                )
+            frames = [0] * len(found.scores)
+            if timed:
+                attention = scorer.attention(index, found)[..., : clips[index].positions]
+                frames = token_starts(attention, len(found.scores))
+            starts_s = [frame * _POSITION_S for frame in frames]
             # The last score is the end token's, unless the search was stopped before it.
             pieces = self.tokenizer.pieces(found.tokens[: len(found.scores) - 1])
             words = timed_words(pieces, starts_s, found.scores)

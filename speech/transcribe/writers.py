@@ -38,24 +38,30 @@ def render_stream(segments: Iterable[Segment], output_format: str, layout: Layou
 
 def as_json(transcript: Transcript, layout: Layout) -> dict[str, Any]:
     """The shape that openai-whisper writes, whose segment texts keep their leading space."""
-    segments = []
-    for index, segment in enumerate(transcript.segments):
-        text = "".join(word.word for word in segment.words)
-        entry = {"id": index, "start": segment.start, "end": segment.end, "text": text}
-        if segment.channel is not None:
-            entry["channel"] = segment.channel
-        if layout.word_timestamps:
-            entry["words"] = [
-                asdict(word) | {"probability": round(word.probability, 4)} for word in segment.words
-            ]
-        segments.append(entry)
+    segments = [
+        {"id": index} | _entry(segment, layout.word_timestamps)
+        for index, segment in enumerate(transcript.segments)
+    ]
     return {
         "text": transcript.text,
         "language": transcript.language,
         "duration": transcript.duration,
         "segments": segments,
+        "dropped": [_entry(segment, False) for segment in transcript.dropped],
         "warnings": list(transcript.warnings),
     }
+
+
+def _entry(segment: Segment, with_words: bool) -> dict[str, Any]:
+    text = "".join(word.word for word in segment.words)
+    entry = {"start": segment.start, "end": segment.end, "text": text}
+    if segment.channel is not None:
+        entry["channel"] = segment.channel
+    if with_words:
+        entry["words"] = [
+            asdict(word) | {"probability": round(word.probability, 4)} for word in segment.words
+        ]
+    return entry
 
 
 def one_line(text: str) -> str:

@@ -2,13 +2,12 @@
 
 import contextlib
 import functools
-import logging
 import math
 import os
 import threading
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Literal, cast
+from typing import Any, Literal, cast
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from speech.audio.microphone import Microphone
 from speech.audio.resampling import Samples
 from speech.errors import SpeechError
 from speech.models.trigger.config import SAMPLE_RATE
+from speech.transcribe.engine import Engine
 from speech.transcribe.recognizer import Recognizer, load_engine
 from speech.transcribe.transcript import Word
 from speech.transcribe.whisper_engine import WhisperEngine
@@ -26,12 +26,11 @@ from speech.wake.events import Command, Wake
 from speech.wake.history import History
 from speech.wake.relay import ahead
 from speech.wake.sources import Source, even_blocks, samples_of
-from speech.wake.triggers import Name, load_triggers
+from speech.wake.triggers import Name, Triggers, load_triggers
 
 _BACKLOG_S = 30  # that the trigger may run ahead of the recogniser
 _OVERLAP_S = 0.1  # that two phrases in a row may seem to have
 _SENSITIVITY_SPAN = 8.0  # in log-odds, from a sensitivity of 0 to one of 1
-_log = logging.getLogger(__name__)
 
 
 class Listener:
@@ -62,14 +61,11 @@ class Listener:
             raise SpeechError(f"the sensitivity must be 0 to 1, not {sensitivity}")
         if not 0 < timeout_s < math.inf:
             raise SpeechError(f"the timeout must be a number of seconds above 0, not {timeout_s}")
-        self._triggers = load_triggers([wake] if isinstance(wake, str | os.PathLike) else wake)
-        for phrase in (phrase for _, phrases in self._triggers for phrase in phrases):
-            if phrase.warning:
-                _log.warning("warning: %s", phrase.warning)
+        self._triggers = self._load_triggers(wake, device)
         self.phrases = [(p.text, p.phones) for _, phrases in self._triggers for p in phrases]
         self._bar = (0.5 - sensitivity) * _SENSITIVITY_SPAN
         self._timeout_s, self._language = timeout_s, language
-        engine = functools.cache(lambda name: load_engine(name, device, "auto", True, {}))
+        engine = functools.cache(lambda name: self._load_engine(name, device))
         name = model if isinstance(model, str) else Path(model)
         self._recognizer = Recognizer(engine(name)) if command else None
         self._takes_prompt = command and isinstance(engine(name), WhisperEngine)
@@ -105,6 +101,13 @@ class Listener:
     def stop(self) -> None:
         """End the current `listen`, from any thread."""
         self._stop.set()
+
+    # A server overrides these two, so that its listeners share their models.
+    def _load_triggers(self, wake: Name | Sequence[Name], device: str) -> Triggers:
+        return load_triggers([wake] if isinstance(wake, str | os.PathLike) else wake, device)
+
+    def _load_engine(self, name: Name, device: str) -> Engine[Any]:
+        return load_engine(name, device)
 
     def _first_stage(self, chunks: Iterable[Samples]) -> Iterator[tuple[Samples, list[Candidate]]]:
         detectors = []

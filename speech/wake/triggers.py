@@ -1,5 +1,6 @@
 """From what the user names to the models that listen for it."""
 
+import logging
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,20 +11,24 @@ from speech.errors import SpeechError
 from speech.models.checkpoint import shipped_model, trained_model
 from speech.models.trigger.model import Trigger
 from speech.models.trigger.phrase import Phrase
+from speech.nn.device import choose_device
 
 Name = str | os.PathLike[str]
+Triggers = list[tuple[Trigger, list[Phrase]]]
+_log = logging.getLogger(__name__)
 
 
-def load_triggers(names: Sequence[Name]) -> list[tuple[Trigger, list[Phrase]]]:
+def load_triggers(names: Sequence[Name | Phrase], device: str = "auto") -> Triggers:
     """A name is a phrase or a model's file. Phrases go to the shipped model, or to a named one
-    that is for any phrase.
+    that is for any phrase. "auto" is the CPU: a stream's steps are too small to gain from a GPU.
     """
+    place = choose_device("cpu" if device == "auto" else device)
     typed: dict[object, Phrase] = {}
     triggers, general = [], None
     with torch.random.fork_rng(devices=[]):
         for name in dict.fromkeys(names):
-            if not (path := _file(name)):
-                phrase = Phrase.parse(str(name))
+            if isinstance(name, Phrase) or not (path := _file(name)):
+                phrase = name if isinstance(name, Phrase) else Phrase.parse(str(name))
                 typed.setdefault((phrase.text.casefold(), phrase.words), phrase)
             elif (model := Trigger.load(path)).config.phrase:
                 triggers.append((model, [Phrase.parse(model.config.phrase)]))
@@ -33,7 +38,9 @@ def load_triggers(names: Sequence[Name]) -> list[tuple[Trigger, list[Phrase]]]:
             raise SpeechError("name a wake phrase to listen for, such as --wake 'hey kitchen'")
         if typed:
             triggers.append((general or Trigger.load(shipped_model("wake")), list(typed.values())))
-    return triggers
+    for warning in filter(None, (phrase.warning for _, phrases in triggers for phrase in phrases)):
+        _log.warning("warning: %s", warning)
+    return [(model.to(place), phrases) for model, phrases in triggers]
 
 
 def _file(name: Name) -> Path | None:

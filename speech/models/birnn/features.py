@@ -1,6 +1,7 @@
 """The part of a front end that is not trained, and so can be computed once and cached."""
 
 import itertools
+from collections.abc import Sequence
 from typing import Protocol
 
 import torch
@@ -24,7 +25,10 @@ class Features(Protocol):
     cache_key: str  # differs whenever the output may
 
     def __call__(self, samples: Tensor) -> Tensor:
-        """(samples,) to (T, size) in float16, with a frame for each whole hop and at least one."""
+        """(samples,) to (T, size) in float16, with a frame for each whole hop and at least one.
+
+        They are computed on the model's device, and left there.
+        """
 
 
 class MelFeatures:
@@ -32,14 +36,15 @@ class MelFeatures:
 
     hop_ms = 10
 
-    def __init__(self, config: FrontEndConfig) -> None:
+    def __init__(self, config: FrontEndConfig, device: torch.device | str = "cpu") -> None:
         self.sample_rate, self.size = config.sample_rate, config.bands
         self.cache_key = f"mel-1-{config.sample_rate}-{config.bands}-{config.max_hz}"
         self._spectrogram = Spectrogram(
             config.sample_rate, hop_ms=self.hop_ms, bands=config.bands, max_hz=config.max_hz
-        )
+        ).to(device)
 
     def __call__(self, samples: Tensor) -> Tensor:
+        samples = samples.to(self._spectrogram.window.device)
         samples = levelled(_at_least(samples, self._spectrogram.hop))
         mel = self._spectrogram(samples[None])[0]
         mel = mel.clamp(min=mel.max() - _RANGE)
@@ -52,10 +57,8 @@ class WhisperFeatures:
     sample_rate = SAMPLE_RATE
     hop_ms = 1000 * POSITION_SAMPLES // SAMPLE_RATE
 
-    def __init__(self, config: FrontEndConfig, device: torch.device, dtype: torch.dtype) -> None:
-        self._config = config
-        self._whisper = Whisper(find_checkpoint(config.model), device, dtype)
-        del self._whisper.decoder
+    def __init__(self, config: FrontEndConfig, whisper: Whisper) -> None:
+        self._config, self._whisper = config, whisper
         if max(config.layers) > (depth := self._whisper.config.encoder_layers):
             raise SpeechError(f"model.front_end.layers must be 0 to {depth} for {config.model}")
         self.size = len(config.layers) * self._whisper.config.d_model
@@ -68,20 +71,28 @@ class WhisperFeatures:
         samples = levelled(_at_least(samples, POSITION_SAMPLES)).to(self._whisper.device)
         window = self._whisper.config.max_source_positions * POSITION_SAMPLES
         with torch.autocast(samples.device.type, enabled=False):
-            return torch.cat([self._encode(part) for part in samples.split(window)]).half().cpu()
+            return torch.cat([self._encode(part) for part in samples.split(window)])
 
     def _encode(self, samples: Tensor) -> Tensor:
         every = self._whisper.layers(samples, skip_padding=self._config.skip_padding)
         needed = list(itertools.islice(every, max(self._config.layers) + 1))
-        chosen = [needed[layer].float() for layer in self._config.layers]
-        return torch.cat([nn.functional.layer_norm(x, x.shape[-1:]) for x in chosen], -1)
+        return side_by_side(needed, self._config.layers)
 
 
-def load_features(config: FrontEndConfig, device: torch.device, dtype: torch.dtype) -> Features:
-    """`device` and `dtype` are those of a pretrained encoder."""
-    if config.kind == "whisper":
-        return WhisperFeatures(config, device, dtype)
-    return MelFeatures(config)
+def side_by_side(layers: Sequence[Tensor], chosen: Sequence[int]) -> Tensor:
+    parts = (layers[layer].float() for layer in chosen)
+    return torch.cat([nn.functional.layer_norm(x, x.shape[-1:]).half() for x in parts], -1)
+
+
+def load_features(
+    config: FrontEndConfig, device: torch.device, dtype: torch.dtype, whisper: Whisper | None = None
+) -> Features:
+    """`dtype` is that of a pretrained encoder, and `whisper` one that is already loaded."""
+    if config.kind != "whisper":
+        return MelFeatures(config, device)
+    if whisper is None:
+        whisper = Whisper(find_checkpoint(config.model), device, dtype, decoder=False)
+    return WhisperFeatures(config, whisper)
 
 
 def _at_least(samples: Tensor, length: int) -> Tensor:

@@ -1,6 +1,6 @@
 """One encoder and two heads, trained jointly (Kim, Hori and Watanabe, 2017)."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,13 +13,15 @@ from speech.models.birnn.config import BiRNNConfig
 from speech.models.birnn.features import Features, load_features
 from speech.models.birnn.front_end import Convolutions, Stacking, shortened
 from speech.models.checkpoint import Checkpoint, load_weights
+from speech.models.whisper.model import Whisper
 from speech.nn.attention_decoder import AttentionDecoder
-from speech.nn.batches import padded
+from speech.nn.batches import padded, plan
 from speech.nn.recurrent import RecurrentEncoder
 from speech.settings import validated
 from speech.text.vocabulary import Vocabulary
 
 KIND = "birnn"
+_BATCH_S = 120
 # Batches are padded to a multiple of this, because the CPU kernels are kept for each shape.
 _LENGTH_STEP = 32
 # Only tokens that CTC is this sure of guide attention. Its early guesses would hold both back.
@@ -31,6 +33,7 @@ class BiRNN(nn.Module):
     def __init__(self, config: BiRNNConfig, vocabulary: Vocabulary, features: Features) -> None:
         super().__init__()
         self.config, self.vocabulary, self.features = config, vocabulary, features
+        self.word_pairs = ""  # as in `Checkpoint`
         front, encoder = config.front_end, config.encoder
         self.stride = front.frame_ms // features.hop_ms
         self.front_end = (
@@ -49,19 +52,27 @@ class BiRNN(nn.Module):
             )
 
     @classmethod
-    def load(cls, path: Path, device: torch.device, dtype: torch.dtype) -> "BiRNN":
-        """Ready for inference. `dtype` is that of a pretrained front end; the rest is float32."""
+    def load(
+        cls, path: Path, device: torch.device, dtype: torch.dtype, whisper: Whisper | None = None
+    ) -> "BiRNN":
+        """Ready for inference. `dtype` is that of a pretrained front end; the rest is float32.
+
+        `whisper` is that front end, if it is already loaded.
+        """
         stored = Checkpoint.load(path)
         if stored.kind != KIND:
             raise SpeechError(f"{path} is a {stored.kind} model, not a speech recogniser")
         config = validated(BiRNNConfig, stored.config, path)
-        model = cls(config, stored.vocabulary, load_features(config.front_end, device, dtype))
+        features = load_features(config.front_end, device, dtype, whisper)
+        with torch.random.fork_rng(devices=[]):
+            model = cls(config, stored.vocabulary, features)
         load_weights(model, stored.weights, path)
+        model.word_pairs = stored.word_pairs
         return model.requires_grad_(False).eval().to(device)
 
     def checkpoint(self) -> Checkpoint:
         config = self.config.model_dump(mode="json")
-        return Checkpoint(KIND, config, self.vocabulary, self.state_dict())
+        return Checkpoint(KIND, config, self.vocabulary, self.state_dict(), None, self.word_pairs)
 
     def encode(self, features: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """Features, (B, T, D) with zeros in the padding, to states and their lengths."""
@@ -69,9 +80,11 @@ class BiRNN(nn.Module):
         hidden, lengths = self.front_end(features, lengths), shortened(lengths, self.stride)
         return self.encoder(hidden, lengths)[:, : int(lengths.max())], lengths
 
-    def encode_clips(self, clips: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-        """`encode` for the features of separate clips, each (T, D)."""
-        return self.encode(*(part.to(self.ctc.weight.device) for part in padded(clips)))
+    def encode_batches(self, clips: Sequence[Tensor]) -> Iterator[tuple[list[int], Tensor, Tensor]]:
+        """`encode` for the features of any number of clips, each (T, D), after their indices."""
+        for batch in plan([len(clip) * self.features.hop_ms / 1000 for clip in clips], _BATCH_S):
+            parts = padded([clips[index] for index in batch])
+            yield batch, *self.encode(*(part.to(self.ctc.weight.device) for part in parts))
 
     def ctc_log_probs(self, memory: Tensor) -> Tensor:
         return self.ctc(memory).float().log_softmax(-1)
@@ -110,9 +123,10 @@ def _near_ctc(
     """
     near, frames = np.zeros((*targets.shape, log_probs.shape[1]), bool), log_probs.cpu()
     sure = frames.numpy() > np.log(_SURE)
-    for row, target in enumerate(targets.tolist()):
-        tokens = target[: int(target_lengths[row])]
-        for place, span in enumerate(align(frames[row, : int(lengths[row])], tokens) or ()):
+    rows = zip(targets.tolist(), target_lengths.tolist(), lengths.tolist(), strict=True)
+    for row, (target, count, length) in enumerate(rows):
+        tokens = target[:count]
+        for place, span in enumerate(align(frames[row, :length], tokens) or ()):
             if sure[row, span.start : span.stop, tokens[place]].any():
                 near[row, place, max(0, span.start - 1) : span.stop + 1] = True
     return torch.from_numpy(near).to(log_probs.device)

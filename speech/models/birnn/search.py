@@ -6,6 +6,7 @@ from torch import Tensor
 
 from speech.decoding.ctc import PrefixScorer, collapse
 from speech.decoding.fusion import NGramFusion
+from speech.decoding.hotwords import Hotwords, HotwordScorer
 from speech.decoding.search import Scorer, beam_search
 from speech.models.birnn.config import SearchConfig
 from speech.models.birnn.model import BiRNN
@@ -19,6 +20,7 @@ def search(
     lengths: Tensor,
     config: SearchConfig,
     fusion: NGramFusion | None = None,
+    hotwords: Hotwords | None = None,
 ) -> list[list[int]]:
     """The tokens of each item of `memory`, (B, T, D). Without a decoder, "joint" is "ctc"."""
     log_probs = model.ctc_log_probs(memory)
@@ -27,6 +29,8 @@ def search(
         return [collapse(path[:length]) for path, length in paths]
     weight = {"ctc": 1, "attention": 0, "joint": config.ctc_weight}[config.kind]
     scorers: list[Scorer[Any]] = [fusion.scorer(len(memory))] if fusion else []
+    if hotwords:
+        scorers.append(HotwordScorer([hotwords] * len(memory)))
     if model.decoder is None:
         weight = 1
     elif weight < 1:

@@ -39,16 +39,11 @@ class WhisperEncoder(nn.Module):
         )
         self.norm = nn.LayerNorm(size)
 
-    def forward(self, features: Tensor, silence: Sequence[Pooled] | None = None) -> Tensor:
-        """(B, 2T, bands) to (B, T, D).
+    def layers(self, features: Tensor, silence: Sequence[Pooled] | None = None) -> Iterator[Tensor]:
+        """(B, 2T, bands) to the input of each block, then the last's output, each (B, T, D).
 
         `silence` stands in for the rest of the window, with one entry for each block.
         """
-        *_, hidden = self.layers(features, silence)
-        return self.norm(hidden)
-
-    def layers(self, features: Tensor, silence: Sequence[Pooled] | None = None) -> Iterator[Tensor]:
-        """The input of each block, then the output of the last, each (B, T, D)."""
         gelu = nn.functional.gelu
         hidden = gelu(self.conv2(gelu(self.conv1(features.to(self.positions.dtype).mT)))).mT
         batch, length, _ = hidden.shape

@@ -24,16 +24,23 @@ _LENGTH_STEP = 16
 
 class Whisper(nn.Module):
     def __init__(
-        self, folder: Path, device: torch.device, dtype: torch.dtype = torch.float32
+        self,
+        folder: Path,
+        device: torch.device,
+        dtype: torch.dtype = torch.float32,
+        *,
+        decoder: bool = True,
     ) -> None:
         super().__init__()
         self.config = checkpoint.read_config(folder)
-        self.device = device
+        self.folder, self.device = folder, device
         self.dtype = torch.float32 if dtype == torch.int8 else dtype  # of the activations
         self.encoder = WhisperEncoder(self.config)
         self.decoder = WhisperDecoder(self.config)
         load_weights(self, checkpoint.read_weights(folder), folder, assign=True)
         self.requires_grad_(False).eval()
+        if not decoder:
+            del self.decoder
         if dtype == torch.int8:
             quantize(self, softmax_layer="decoder.output")
             # While one tensor still points into the mapped file, all of it counts as memory in use.
@@ -56,15 +63,19 @@ class Whisper(nn.Module):
             silence.save(self._silence_path)
         return silence
 
-    def encode(self, samples: Tensor, *, skip_padding: bool) -> Pooled:
-        """Encode one clip, (samples,), of at most a window. Its own positions come first."""
+    def encode(self, samples: Tensor, *, skip_padding: bool) -> tuple[Pooled, list[Tensor]]:
+        """One clip, (samples,), of at most a window: what the decoder reads, and its `layers`.
+
+        The clip's own positions come first.
+        """
         features, silence = self._window(samples, skip_padding)
-        if silence is None:
-            hidden = self.encoder(features)[0]
-            return Pooled(hidden, torch.ones(len(hidden), device=self.device))
-        *inner, last = silence
-        hidden = self.encoder(features, inner)[0]
-        return Pooled(torch.cat([hidden, last.vectors]), last.counts_after(len(hidden)))
+        layers = [hidden[0] for hidden in self.encoder.layers(features, silence)]
+        hidden, own = self.encoder.norm(layers[-1]), max(1, len(samples) // POSITION_SAMPLES)
+        audio = Pooled(hidden, torch.ones(len(hidden), device=self.device))
+        if silence is not None:
+            last = silence[-1]
+            audio = Pooled(torch.cat([hidden, last.vectors]), last.counts_after(len(hidden)))
+        return audio, [layer[:own] for layer in layers]
 
     def layers(self, samples: Tensor, *, skip_padding: bool) -> Iterator[Tensor]:
         """The first block's input, then each block's output, (T, D), without the padding."""

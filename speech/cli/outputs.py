@@ -1,0 +1,53 @@
+"""The flags that say how and where a transcript is written."""
+
+import argparse
+import os
+import tempfile
+from collections.abc import Container
+from pathlib import Path
+
+from speech.cli.arguments import positive
+from speech.errors import SpeechError
+from speech.files import atomic_path
+from speech.transcribe.cues import LINE_COUNT, LINE_WIDTH
+from speech.transcribe.writers import FORMATS, Layout
+
+
+def add_output_arguments(parser: argparse.ArgumentParser, usual: str) -> "argparse._ArgumentGroup":
+    group = parser.add_argument_group("output")
+    add = group.add_argument
+    add("-f", "--output-format", choices=(*FORMATS, "all"), default=usual, help=f"default: {usual}")
+    add("-o", "--output-dir", type=Path, metavar="DIR", help="write DIR/STEM.FORMAT, not stdout")
+    add("--word-timestamps", action="store_true", help="give each word's times in JSON")
+    add("--max-line-width", type=positive, default=LINE_WIDTH, metavar="N", help="in subtitles")
+    add("--max-line-count", type=positive, default=LINE_COUNT, metavar="N", help="in subtitles")
+    return group
+
+
+def formats_in(args: argparse.Namespace) -> tuple[str, ...]:
+    """Also makes the output folder, so that no work is done for nothing."""
+    if folder := args.output_dir:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder).close()
+        except OSError as error:
+            cause = "it is a file" if folder.is_file() else error.strerror
+            raise SpeechError(f"cannot write in {folder}: {cause}") from error
+    elif args.output_format == "all":
+        raise SpeechError("--output-format all needs --output-dir")
+    return FORMATS if args.output_format == "all" else (args.output_format,)
+
+
+def layout_in(args: argparse.Namespace, *, word_timestamps: bool = False) -> Layout:
+    return Layout(word_timestamps or args.word_timestamps, args.max_line_width, args.max_line_count)
+
+
+def save(path: Path, text: str, source: str, inputs: Container[str]) -> None:
+    """Write the output of `source`, unless that would replace one of `inputs`, the real paths."""
+    if os.path.realpath(path) in inputs:
+        raise SpeechError(f"{source}: its output, {path}, would replace an input")
+    try:
+        with atomic_path(path) as partial:
+            partial.write_bytes(text.encode())
+    except OSError as error:
+        raise SpeechError(f"{source}: cannot write {path}: {error.strerror}") from error

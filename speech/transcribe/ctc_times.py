@@ -1,0 +1,141 @@
+"""Times for written words, from a CTC head's frames."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from rapidfuzz import fuzz
+from torch import Tensor
+
+from speech.audio.resampling import Samples
+from speech.decoding.ctc import BLANK, collapse
+from speech.decoding.placement import Frames, Place, place
+from speech.models.birnn.model import BiRNN
+from speech.text.spoken import readings
+from speech.text.vocabulary import Vocabulary
+from speech.transcribe.chunking import runs
+
+# These were fitted to one synthetic voice, and to model-labelled times of real speech.
+_LEAD_S = 0.015  # from a word's start to its first token
+_USUAL_TAIL_S, _LONGEST_TAIL_S = 0.16, 0.4  # from its last token to its end
+_BELOW_PEAK_DB, _ABOVE_FLOOR_DB = 30, 7  # either is quiet
+LEVEL_S = 0.01
+_BRIEF_STEPS, _PAUSE_STEPS = 4, 12
+_UNHEARD_WORD_S = 0.06
+
+_Span = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Sound:
+    """What a BiRNN needs of a clip to time its words."""
+
+    features: Tensor
+    levels_db: Samples  # of each 10 ms
+
+    @classmethod
+    def of(cls, features: Tensor, samples: Samples, rate: int) -> "Sound":
+        step = round(rate * LEVEL_S)
+        steps = np.pad(samples, (0, -len(samples) % step), "wrap").reshape(-1, step)
+        return cls(features, 10 * np.log10(steps.var(1) + 1e-12))
+
+
+@dataclass(frozen=True)
+class Heard:
+    """What a CTC head made of a clip."""
+
+    frames: Frames
+    levels_db: Samples
+    vocabulary: Vocabulary
+    frame_s: float
+
+    @property
+    def text(self) -> str:
+        return self.vocabulary.decode(collapse(self.frames.argmax(1).tolist()))
+
+    @cached_property
+    def sounds_s(self) -> NDArray[np.floating]:
+        """When each token came. One counts even if the head cannot tell which it is."""
+        sounding = self.frames[:, BLANK] < np.log(0.5)
+        tokens = (self.frames[:, BLANK + 1 :].argmax(1) + 1) * sounding
+        return np.flatnonzero(sounding & (np.diff(tokens, prepend=0) != 0)) * self.frame_s
+
+    def find(self, words: Sequence[str]) -> list[Place | None]:
+        return place(self.frames, self.spell(words))
+
+    def spell(self, words: Sequence[str]) -> list[list[int]]:
+        """The tokens of each word. One that can be said in several ways gets the nearest."""
+        text = self.text
+
+        def nearest(ways: list[str]) -> str:
+            if len(ways) == 1:
+                return ways[0]
+            return max(ways, key=lambda way: fuzz.partial_ratio(way, text))
+
+        return [self.vocabulary.encode(nearest(readings(word))) for word in words]
+
+    def spans(self, places: Sequence[Place | None]) -> list[_Span]:
+        """The start and end of each word. Those with no place share the gap that they fall in."""
+        length_s, found = len(self.frames) * self.frame_s, [where for where in places if where]
+        starts_s = [max(0, where.first * self.frame_s - _LEAD_S) for where in found]
+        ends_s = map(self._end_s, found, [*starts_s[1:], length_s])
+        known = [(0.0, 0.0), *zip(starts_s, ends_s, strict=True), (length_s, length_s)]
+        spans: list[_Span] = []
+        done = 0
+        for is_placed, run in itertools.groupby(places, bool):
+            count = len(list(run))
+            if is_placed:
+                spans += known[done + 1 : done + 1 + count]
+                done += count
+                continue
+            from_s, until_s = known[done][1], known[done + 1][0]
+            if inside_s := [at_s for at_s in self.sounds_s.tolist() if from_s <= at_s < until_s]:
+                from_s, until_s = inside_s[0], min(until_s, inside_s[-1] + _USUAL_TAIL_S)
+            elif done:
+                until_s = min(until_s, from_s + count * _UNHEARD_WORD_S)
+            elif found:
+                from_s = max(from_s, until_s - count * _UNHEARD_WORD_S)
+            spans += itertools.pairwise(np.linspace(from_s, until_s, count + 1).tolist())
+        return spans
+
+    def _end_s(self, where: Place, next_s: float) -> float:
+        """CTC marks only where a token begins, so a word goes on until quiet or the next word."""
+        last_s = min(next_s, (where.last + 1) * self.frame_s)
+        first, last, stop = (
+            round(t / LEVEL_S) for t in (where.first * self.frame_s, last_s, next_s)
+        )
+        levels, reach = self.levels_db, round(_LONGEST_TAIL_S / LEVEL_S)
+        if last >= min(stop, len(levels)):
+            return next_s
+        floor_db = levels[max(0, first - 4 * reach) : last + 4 * reach].min()
+        quiet_db = max(levels[first : last + 1].max() - _BELOW_PEAK_DB, floor_db + _ABOVE_FLOOR_DB)
+        for start, end in runs(levels[last : min(stop, last + 2 * reach)] < quiet_db):
+            # A brief hush is a consonant's closure, unless the next word follows it.
+            closes = last + end >= stop - _BRIEF_STEPS and end - start >= _BRIEF_STEPS
+            if start <= reach and (closes or end - start >= _PAUSE_STEPS):
+                return last_s + start * LEVEL_S
+        return next_s if next_s - last_s <= _LONGEST_TAIL_S else last_s + _USUAL_TAIL_S
+
+
+@torch.inference_mode()
+def hear(model: BiRNN, sounds: Sequence[Sound]) -> list[Heard]:
+    found: dict[int, Heard] = {}
+    for batch, memory, lengths in model.encode_batches([sound.features for sound in sounds]):
+        heard = heard_in(model, memory, lengths, [sounds[index] for index in batch])
+        found.update(zip(batch, heard, strict=True))
+    return [found[index] for index in range(len(sounds))]
+
+
+def heard_in(model: BiRNN, memory: Tensor, lengths: Tensor, sounds: Sequence[Sound]) -> list[Heard]:
+    frames, frame_s = (
+        model.ctc_log_probs(memory).cpu().numpy(),
+        model.config.front_end.frame_ms / 1000,
+    )
+    return [
+        Heard(rows[:length], sound.levels_db, model.vocabulary, frame_s)
+        for rows, length, sound in zip(frames, lengths.tolist(), sounds, strict=True)
+    ]

@@ -1,0 +1,192 @@
+import json
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import safetensors.torch
+import soundfile
+
+import speech
+from speech.models.checkpoint import shipped_model
+from speech.models.whisper.checkpoint import find_checkpoint
+from speech.transcribe.drafts import Draft
+from speech.transcribe.hybrid_engine import HybridEngine
+from speech.transcribe.options import Options
+from speech.transcribe.recognizer import Recognizer
+from speech.transcribe.transcript import Word
+from speech.transcribe.whisper_engine import WhisperEngine
+from tests.sounds import DATA, RATE, TEXTS, errors, melody, noise, silence, spoken
+
+INVENTED = [Word(f" {text}", 0, 0, 0.9) for text in ("Thanks", "for", "watching.")]
+
+
+@pytest.fixture(scope="module")
+def hybrid():
+    return speech.load(device="cpu")
+
+
+@pytest.fixture(scope="module")
+def plain(hybrid):
+    return Recognizer(WhisperEngine(hybrid._engine.model, skip_padding=True))
+
+
+def joined(*names):
+    """The clips with a second between them, and when each one's sound starts and ends."""
+    parts, spans = [silence(1)], []
+    for name in names:
+        clip, at = spoken(name), sum(map(len, parts))
+        loud = np.flatnonzero(np.abs(clip) > np.abs(clip).max() / 20)
+        spans.append(((at + loud[0]) / RATE, (at + loud[-1]) / RATE))
+        parts += [clip, silence(1)]
+    return np.concatenate(parts), spans
+
+
+def altering(monkeypatch, engine, change):
+    """Whisper's first readings pass through `change`."""
+    search, calls = engine.search, []
+
+    def altered(clips, *rest, **settings):
+        readings = search(clips, *rest, **settings)
+        if not clips or calls:
+            return readings
+        calls.append(1)
+        return [replace(reading, words=change(reading.words)) for reading in readings]
+
+    monkeypatch.setattr(engine, "search", altered)
+
+
+def test_only_the_encoder_that_it_was_trained_on_gets_the_head(hybrid, recognizer, tmp_path):
+    assert isinstance(hybrid._engine, HybridEngine)
+    assert not isinstance(recognizer._engine, HybridEngine)
+    assert not isinstance(speech.load(ctc=False)._engine, HybridEngine)
+    folder = shutil.copytree(find_checkpoint("base"), tmp_path / "tuned")
+    weights = safetensors.torch.load_file(folder / "model.safetensors")
+    weights["model.encoder.layers.5.fc2.bias"] = weights["model.encoder.layers.5.fc2.bias"] + 0.01
+    safetensors.torch.save_file(weights, tmp_path / "new")
+    (tmp_path / "new").replace(folder / "model.safetensors")
+    assert not isinstance(speech.load(folder)._engine, HybridEngine)
+
+
+def test_the_shipped_model_is_small_and_transcribes_by_itself():
+    assert shipped_model("birnn-en").stat().st_size < 12e6
+    results = speech.load("birnn-en").transcribe_many(DATA / f"{name}.ogg" for name in TEXTS)
+    assert errors(" ".join(TEXTS.values()), " ".join(result.text for result in results)) <= 4
+
+
+def test_the_text_is_whispers_and_the_times_are_the_sounds(hybrid, plain):
+    audio, spans = joined(*TEXTS)
+    heard = hybrid.transcribe(audio, sample_rate=RATE)
+    assert heard.text == plain.transcribe(audio, sample_rate=RATE).text
+    np.testing.assert_allclose([(s.start, s.end) for s in heard.segments], spans, atol=0.15)
+    assert not heard.dropped
+
+
+@pytest.mark.parametrize("task", ["transcribe", "translate"])
+def test_other_languages_do_not_use_the_head(hybrid, plain, task):
+    german = DATA / "german.ogg"
+    assert hybrid.transcribe(german, task=task) == plain.transcribe(german, task=task)
+
+
+def test_a_foreign_sentence_in_an_english_file_is_kept(hybrid, plain):
+    heard = hybrid.transcribe(DATA / "german.ogg", language="en")
+    assert len(heard.text.split()) > 4
+    assert not heard.dropped
+
+
+@pytest.mark.parametrize("vad", [True, False])
+def test_noise_and_music_give_no_words(hybrid, vad):
+    for sound in (noise(8), melody(), noise(5, 1e-4)):
+        assert hybrid.transcribe(sound, sample_rate=RATE, language="en", vad=vad).text == ""
+
+
+def test_an_invented_sentence_is_dropped_and_listed(hybrid, monkeypatch):
+    altering(monkeypatch, hybrid._engine, lambda words: words + INVENTED)
+    heard = hybrid.transcribe(joined("river")[0], sample_rate=RATE)
+    assert errors(TEXTS["river"], heard.text) == 0
+    assert [s["text"] for s in json.loads(heard.render("json"))["dropped"]] == [
+        " Thanks for watching."
+    ]
+
+
+@pytest.mark.parametrize("change", [lambda words: words[:-8], lambda words: words + words[-8:]])
+def test_skipped_speech_is_read_again_and_a_doubled_phrase_goes(hybrid, monkeypatch, change):
+    altering(monkeypatch, hybrid._engine, change)
+    heard = hybrid.transcribe(joined("river", "train")[0], sample_rate=RATE)
+    assert errors(f"{TEXTS['river']} {TEXTS['train']}", heard.text) == 0
+
+
+@pytest.mark.parametrize("names", [["garden"], ["letter", "river", "wake-and-command"], ["german"]])
+def test_drafts_give_the_greedy_text_in_fewer_passes(hybrid, plain, names):
+    def read(engine):
+        clip, passes = engine.encode(joined(*names)[0]), []
+        with engine.model.decoder.register_forward_hook(lambda *_: passes.append(1)):
+            (reading,) = engine.read([clip], ["en"], Options(beam_size=1))
+        return [word.word for word in reading.words], len(passes)
+
+    (text, passes), (wanted, steps) = read(hybrid._engine), read(plain._engine)
+    assert text == wanted
+    assert passes <= (steps if names == ["german"] else 0.7 * steps)
+
+
+@pytest.mark.parametrize(
+    ("written", "guess"),
+    [
+        (" Well, she", " wisperd to me I"),
+        (" Well, she whispered", " to me I think"),
+        (" Well, she wis", "perd to me I think"),
+        (" Well, she whispered to me.", " I think so."),
+    ],
+)
+def test_a_draft_picks_up_after_a_mismatch(hybrid, written, guess):
+    tokenizer = hybrid._engine.tokenizer
+    draft = Draft("well she wisperd to me i think so", tokenizer)
+    assert "".join(tokenizer.pieces(draft.after(tokenizer.encode(written)))) == guess
+
+
+class TestAlign:
+    ABSENT = "Nobody ever mentioned those purple elephants."
+
+    @pytest.fixture
+    def align(self, cli, tmp_path):
+        def run(audio, text, *flags):
+            soundfile.write(tmp_path / "in.wav", audio, RATE)
+            (tmp_path / "in.txt").write_text(text, "utf-16")
+            return cli("align", "in.wav", "in.txt", *flags)
+
+        return run
+
+    def test_text_that_is_absent_is_flagged_and_speech_that_is_unwritten_passed(self, align):
+        audio, spans = joined(*TEXTS, *TEXTS)
+        said = [*TEXTS.values()] * 2
+        written = [*said[:2], self.ABSENT, *said[2:6], *said[7:]]
+        status, out, err = align(audio, "\n".join(written), "-f", "json")
+        segments = json.loads(out)["segments"]
+        assert (status, [s["text"].strip() for s in segments]) == (0, written)
+        assert self.ABSENT in err
+        assert all(word["missing"] for word in segments.pop(2)["words"])
+        assert not any(word["missing"] for s in segments for word in s["words"])
+        times = [(s["start"], s["end"]) for s in segments]
+        np.testing.assert_allclose(times, spans[:6] + spans[7:], atol=0.15)
+
+    def test_subtitles_are_retimed_and_leave_out_what_is_absent(self, align):
+        cues = enumerate([f"- {TEXTS['river']}", self.ABSENT], 1)
+        old = "".join(f"{n}\n00:0{n}:00,000 --> 00:0{n}:02,000\n{text}\n\n" for n, text in cues)
+        out = align(joined("river")[0], old, "--max-line-width", "60")[1]
+        number, times, *text = out.strip().splitlines()
+        assert (number, times[:7], text) == ("1", "00:00:0", [f"- {TEXTS['river']}"])
+
+    @pytest.mark.parametrize(
+        ("audio", "text", "flags", "cause"),
+        [
+            (silence(1), " ... ", [], "has no words"),
+            (silence(0), "Some words", [], "none of in.txt is said"),
+            (noise(3), "Some words", [], "none of in.txt is said"),
+            (spoken("river"), "A small boat", ["--model", "tiny"], "align needs birnn-en"),
+            (spoken("river"), "A small boat", ["-o", ".", "-f", "txt"], "would replace an input"),
+        ],
+    )
+    def test_what_cannot_be_aligned_says_why(self, align, audio, text, flags, cause):
+        status, _, err = align(audio, text, *flags)
+        assert status == 1
+        assert cause in err
