@@ -1,0 +1,85 @@
+"""Seconds of audio a second, on a GPU beside the CPU. It needs only torch, NumPy and safetensors.
+
+The weights are random, and Whisper writes four tokens a second, as for English.
+"""
+
+import argparse
+import os
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import torch
+
+from benchmarks.random_models import birnn, read_whisper, save_whisper, sound
+from speech.models.birnn.config import BiRNNConfig, SearchConfig
+from speech.models.birnn.search import search
+from speech.models.checkpoint import shipped_model
+from speech.models.trigger.config import SAMPLE_RATE
+from speech.models.trigger.model import Trigger
+from speech.models.trigger.phrase import Phrase
+from speech.models.whisper.model import Whisper
+from speech.nn.device import choose_precision
+from speech.training.task import Batch
+from speech.wake.detector import BLOCK, Detector
+
+CLIP_S = 8
+
+
+def works(
+    folder: Path, device: torch.device, count: int
+) -> Iterator[tuple[str, Callable[[], object]]]:
+    whisper = Whisper(folder, device, choose_precision("auto", device))
+    clips = [sound(CLIP_S * 16_000, seed) for seed in range(count)]
+    yield "Whisper base", lambda: read_whisper(whisper, clips, 4 * CLIP_S)
+
+    model, audio = birnn(BiRNNConfig(), device), sound(count * CLIP_S * SAMPLE_RATE)
+    optimizer = torch.optim.AdamW(model.parameters(), 1e-6)
+
+    def batch() -> Batch:
+        features = list(map(model.features, audio.chunk(count)))
+        return Batch.of(features, [[3, 4, 5] * 4 * CLIP_S] * count).to(device)
+
+    def step() -> None:
+        with torch.autocast(device.type, torch.float16, enabled=device.type == "cuda"):
+            loss = model.train()(*batch())["loss"]
+        loss.backward()
+        optimizer.step()
+
+    @torch.inference_mode()
+    def decode() -> object:
+        return search(model, *model.eval().encode(*batch()[:2]), SearchConfig())
+
+    yield "BiRNN, joint search", decode
+    yield "BiRNN, training", step
+
+    phrase = Phrase.parse("hey kitchen=HH EY | K IH CH AH N")
+    detector = Detector(Trigger.load(shipped_model("wake")).to(device), [phrase], 0)
+    yield "trigger", lambda: [detector.feed(block.numpy()) for block in audio.split(BLOCK)]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("devices", nargs="*", default=["cuda", "cpu"])
+    parser.add_argument("--clips", type=int, default=16, help=f"of {CLIP_S} s, in a batch")
+    args = parser.parse_args()
+    if "cuda" in args.devices and not torch.cuda.is_available():
+        print("skipped: there is no GPU")
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["SPEECH_CACHE"] = scratch
+        folder = save_whisper(Path(scratch), 512, 6, 51_865)
+        for device in map(torch.device, args.devices):
+            for name, work in works(folder, device, args.clips):
+                for _ in range(2):  # the first run warms up
+                    started = time.perf_counter()
+                    work()
+                    if device.type == "cuda":
+                        torch.cuda.synchronize()
+                speed = args.clips * CLIP_S / (time.perf_counter() - started)
+                print(f"{device}, {name}: {speed:.0f} times real time", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,63 @@
+"""Each kind of model with random weights, and the work that it does, on any device."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+import torch
+from safetensors.torch import save_file
+from torch import Tensor
+
+from benchmarks import bare  # noqa: F401
+from speech.decoding.search import Hypothesis, beam_search
+from speech.models.birnn.config import BiRNNConfig
+from speech.models.birnn.features import MelFeatures
+from speech.models.birnn.model import BiRNN
+from speech.models.whisper.config import WhisperConfig
+from speech.models.whisper.decoder import WhisperDecoder
+from speech.models.whisper.encoder import WhisperEncoder
+from speech.models.whisper.model import Whisper
+from speech.models.whisper.scorer import WhisperScorer
+from speech.text.vocabulary import Vocabulary
+
+LETTERS = Vocabulary.characters(["abcdefghijklmnopqrstuvwxyz"])
+
+
+def sound(length: int, seed: int = 0) -> Tensor:
+    chance = torch.Generator().manual_seed(seed)
+    return 0.1 * torch.randn(length, generator=chance) * (torch.arange(length) / 3000).sin()
+
+
+def save_whisper(folder: Path, size: int, layers: int, vocabulary: int) -> Path:
+    """`base` has a size of 512, 6 layers and 51,865 tokens."""
+    half = layers, size // 64, 4 * size
+    config = WhisperConfig(size, 80, vocabulary, *half, 1500, *half, 448)
+    parts = torch.nn.ModuleDict(
+        {"encoder": WhisperEncoder(config), "decoder": WhisperDecoder(config)}
+    )
+    chance = torch.Generator().manual_seed(0)
+    weights = {
+        name: torch.randn(part.shape, generator=chance) * size**-0.5 + name.endswith("norm.weight")
+        for name, part in parts.state_dict().items()
+    }
+    save_file(weights, folder / "model.safetensors")
+    (folder / "config.json").write_text(json.dumps(asdict(config) | {"model_type": "whisper"}))
+    return folder
+
+
+@torch.inference_mode()
+def read_whisper(model: Whisper, clips: Sequence[Tensor], tokens: int) -> list[Hypothesis]:
+    """Exactly that many tokens for each clip, with the default beam."""
+    audio = [model.encode(clip.to(model.device), skip_padding=True)[0] for clip in clips]
+    banned = torch.zeros(2, model.config.vocab_size, device=model.device)
+    banned[:, 0] = -torch.inf
+    prompts = torch.ones(len(clips), 4, dtype=torch.long, device=model.device)
+    scorer = WhisperScorer(model.decoder, audio, prompts, banned, [(0, 0)])
+    lengths = [tokens] * len(clips)
+    return beam_search([scorer], lengths, end_token=0, beam_size=3, device=model.device)
+
+
+def birnn(config: BiRNNConfig, device: torch.device) -> BiRNN:
+    torch.manual_seed(0)
+    return BiRNN(config, LETTERS, MelFeatures(config.front_end, device)).to(device)
