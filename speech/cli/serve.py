@@ -1,0 +1,105 @@
+"""`speech serve`."""
+
+import argparse
+import asyncio
+import contextlib
+import importlib.util
+import ipaddress
+import os
+import socket
+from pathlib import Path
+
+from speech.cli.arguments import add_runtime_arguments, natural, positive
+from speech.cli.console import report
+from speech.cli.recognition import add_recognition_arguments, engine_from, options_in
+from speech.cli.runtime import start_torch
+from speech.cli.waking import add_wake_arguments
+from speech.errors import SpeechError
+from speech.serve.limits import Limits
+
+_EXTRA = ("fastapi", "python_multipart", "uvicorn", "websockets", "wyoming")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add, usual = parser.add_argument, Limits()
+    add("--host", default="127.0.0.1", help="0.0.0.0 lets other machines in (default: 127.0.0.1)")
+    add("--port", type=_port, default=8000, help="for HTTP (default: 8000)")
+    add("--wyoming-port", type=_port, metavar="PORT", help="for Home Assistant, such as 10300")
+    add("--api-key", metavar="KEY", help="that HTTP clients must send (default: SPEECH_API_KEY)")
+    add("--allow-host", action="append", default=[], metavar="NAME", help="another name for it")
+    add = parser.add_argument_group("limits").add_argument
+    for flag, default, meaning in (
+        ("--max-upload-mb", usual.upload_mb, "the size of a request"),
+        ("--max-duration", usual.duration_s, "seconds of audio in one"),
+        ("--max-queue", usual.queue, "recordings in hand"),
+        ("--max-streams", usual.streams, "wake streams"),
+    ):
+        add(
+            flag,
+            type=positive,
+            default=default,
+            metavar="N",
+            help=f"{meaning} (default: {default})",
+        )
+    add_wake_arguments(parser)
+    add_recognition_arguments(parser).add_argument(
+        "--model", default="base", help="as for transcribe"
+    )
+    add_runtime_arguments(parser)
+
+
+def _port(text: str) -> int:
+    if (port := natural(text)) > 65535:
+        raise argparse.ArgumentTypeError(f"a port is at most 65535, not {port}")
+    return port
+
+
+def run(args: argparse.Namespace) -> int:
+    if missing := [name for name in _EXTRA if not importlib.util.find_spec(name)]:
+        raise SpeechError(
+            f"serving needs {missing[0]}; install the serve extra: pip install '.[serve]'"
+        )
+    if args.wake and args.wyoming_port is None:
+        raise SpeechError("--wake is for Wyoming's clients, and needs --wyoming-port")
+    key = os.environ.get("SPEECH_API_KEY") if args.api_key is None else args.api_key
+    if key is not None and not (key.isascii() and key.isprintable() and key and " " not in key):
+        raise SpeechError("the API key must be ASCII letters, digits or signs, and not empty")
+    start_torch(args.threads)
+    from speech.serve.access import Access
+    from speech.serve.server import Server, open_port
+    from speech.serve.transcriber import Transcriber
+    from speech.serve.waking import Waking
+
+    http = open_port(args.host, args.port)
+    wyoming = None if args.wyoming_port is None else open_port(args.host, args.wyoming_port)
+    limits = Limits(args.max_upload_mb, args.max_duration, args.max_queue, args.max_streams)
+    defaults = options_in(args)
+    engine = engine_from(args)
+    transcriber = Transcriber(engine, Path(args.model).name, defaults, limits)
+    waking = Waking(
+        args.wake,
+        {args.model: engine},
+        limits.streams,
+        sensitivity=args.sensitivity,
+        confirm=not args.no_confirm,
+        model=args.model,
+        language=args.language or "en",
+        device=args.device,
+    )
+    if not ipaddress.ip_address(http.getsockname()[0]).is_loopback:
+        if not key:
+            report("warning: anyone who can reach this machine can use it; set SPEECH_API_KEY")
+        if wyoming:
+            report("warning: Wyoming has no authentication, so keep its port to a trusted network")
+    if wyoming:
+        report(f"Wyoming is at tcp://{_address(wyoming)}")
+    report(f"the page is at http://{_address(http)}, and OpenAI's API under /v1")
+    server = Server(transcriber, waking, Access(key, [args.host, *args.allow_host]))
+    with contextlib.suppress(KeyboardInterrupt):  # that is how a server ends
+        asyncio.run(server.serve_both(http, wyoming))
+    return 0
+
+
+def _address(listening: socket.socket) -> str:
+    host, port = listening.getsockname()[:2]
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

@@ -1,0 +1,1 @@
+"""One loaded model behind OpenAI's API, Wyoming and a page."""

@@ -1,0 +1,109 @@
+"""OpenAI's audio API."""
+
+import math
+import time
+import zlib
+from typing import Any
+
+from fastapi import APIRouter, Request
+from starlette.responses import JSONResponse, Response
+
+from speech.serve.limits import RefusedError
+from speech.serve.receiving import field, listed, received, while_connected
+from speech.serve.transcriber import Transcriber
+from speech.text.languages import language_name
+from speech.transcribe.transcript import Segment, Transcript
+
+_CHOICES = {
+    "response_format": ("json", "text", "srt", "vtt", "verbose_json"),
+    "timestamp_granularities": ("segment", "word"),
+    "stream": ("false", "False"),
+}
+_ALIAS = "whisper-1"  # which many clients have built in
+
+
+def openai_routes(transcriber: Transcriber) -> APIRouter:
+    router, started = APIRouter(prefix="/v1"), int(time.time())
+    models = {
+        name: {"id": name, "object": "model", "created": started, "owned_by": "speech"}
+        for name in (transcriber.name, _ALIAS)
+    }
+
+    @router.get("/models")
+    async def every_model() -> Response:
+        return JSONResponse({"object": "list", "data": list(models.values())})
+
+    @router.get("/models/{name:path}")
+    async def one_model(name: str) -> Response:
+        if name not in models:
+            raise RefusedError(404, "model_not_found", f"there is no model {name!r}", "model")
+        return JSONResponse(models[name])
+
+    @router.post("/audio/transcriptions")
+    async def transcribe(request: Request) -> Response:
+        return await _answer(request, transcriber, "transcribe")
+
+    @router.post("/audio/translations")
+    async def translate(request: Request) -> Response:
+        return await _answer(request, transcriber, "translate")
+
+    return router
+
+
+async def _answer(request: Request, transcriber: Transcriber, task: str) -> Response:
+    async with received(request, transcriber) as (upload, form):
+        for name, choices in _CHOICES.items():
+            if wrong := [value for value in listed(form, name) if value not in ("", *choices)]:
+                message = f"{name} must be {' or '.join(choices)}, not {wrong[0]!r}"
+                raise RefusedError(400, "invalid_value", message, name)
+        options = transcriber.options(
+            [*listed(form, "keywords"), *field(form, "hotwords").split(",")],
+            task=task,
+            language=field(form, "language"),
+            initial_prompt=field(form, "prompt"),
+        )
+        transcript = await while_connected(request, transcriber.transcribe(upload, options))
+    match field(form, "response_format"):
+        case "text":
+            return Response(f"{transcript.text}\n", media_type="text/plain")
+        case "srt":
+            return Response(transcript.render("srt"), media_type="text/plain")
+        case "vtt":
+            return Response(transcript.render("vtt"), media_type="text/vtt")
+        case "verbose_json":
+            with_words = "word" in listed(form, "timestamp_granularities")
+            return JSONResponse(_verbose(transcript, task, with_words))
+    return JSONResponse({"text": transcript.text})
+
+
+def _verbose(transcript: Transcript, task: str, with_words: bool) -> dict[str, Any]:
+    written = "en" if task == "translate" else transcript.language or ""
+    result = {
+        "task": task,
+        "language": language_name(written),
+        "duration": transcript.duration,
+        "text": transcript.text,
+        "segments": [_segment(index, segment) for index, segment in enumerate(transcript.segments)],
+    }
+    words = (word for segment in transcript.segments for word in segment.words)
+    if with_words:
+        result["words"] = [{"word": w.word.strip(), "start": w.start, "end": w.end} for w in words]
+    return result
+
+
+def _segment(index: int, segment: Segment) -> dict[str, Any]:
+    text = "".join(word.word for word in segment.words)
+    scores = [math.log(max(word.probability, 1e-9)) for word in segment.words]
+    return {
+        "id": index,
+        "start": segment.start,
+        "end": segment.end,
+        "text": text,
+        "avg_logprob": sum(scores) / len(scores),
+        "compression_ratio": len(text.encode()) / len(zlib.compress(text.encode())),
+        # Typed clients need these. Nothing is sampled, and what was not speech is already gone.
+        "seek": 0,
+        "tokens": [],
+        "temperature": 0.0,
+        "no_speech_prob": 0.0,
+    }

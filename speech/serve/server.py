@@ -1,0 +1,54 @@
+"""Opening the ports, and running both protocols in one event loop."""
+
+import asyncio
+import os
+import socket
+
+import uvicorn
+
+from speech.errors import SpeechError
+from speech.serve.access import Access
+from speech.serve.app import build_app
+from speech.serve.transcriber import Transcriber
+from speech.serve.waking import Waking
+from speech.serve.wyoming_service import Conversation
+
+_LARGEST_MESSAGE = 1 << 20
+_GRACE_S = 5  # for the requests in hand, on stopping
+
+
+def open_port(host: str, port: int) -> socket.socket:
+    try:
+        family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        return socket.create_server(address, family=family)
+    except (OSError, UnicodeError) as error:
+        number = getattr(error, "errno", None) or 0
+        cause = os.strerror(number) if number > 0 else "there is no such host"
+        raise SpeechError(f"cannot listen on {host}, port {port}: {cause}") from error
+
+
+class Server(uvicorn.Server):
+    def __init__(self, transcriber: Transcriber, waking: Waking, access: Access) -> None:
+        config = uvicorn.Config(
+            build_app(transcriber, waking, access),
+            log_config=None,
+            access_log=False,
+            lifespan="off",
+            ws_max_size=_LARGEST_MESSAGE,
+            timeout_graceful_shutdown=_GRACE_S,
+        )
+        super().__init__(config)
+        self._transcriber, self._waking = transcriber, waking
+
+    async def serve_both(self, http: socket.socket, wyoming: socket.socket | None) -> None:
+        """Until SIGINT or SIGTERM, or until `should_exit` is set."""
+        service = wyoming and await asyncio.start_server(self._converse, sock=wyoming)
+        try:
+            await self.serve([http])
+        finally:
+            if service:
+                service.close()
+            self._transcriber.close()
+
+    async def _converse(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        await Conversation(self._transcriber, self._waking, writer).run(reader)

@@ -1,0 +1,125 @@
+"""The queue before the model."""
+
+import asyncio
+import collections
+import contextlib
+import threading
+from collections.abc import Sequence
+from concurrent.futures import Future, InvalidStateError
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from speech.errors import AudioError
+from speech.serve.limits import Limits, Places
+from speech.serve.upload import Upload
+from speech.transcribe import pipeline
+from speech.transcribe.engine import Engine
+from speech.transcribe.options import Options
+from speech.transcribe.transcript import Transcript
+
+_SHORT_BATCH = 8  # more shares the decoder's passes further, and keeps the first one waiting
+
+
+@dataclass(eq=False)
+class _Request:
+    upload: Upload
+    options: Options
+    result: Future[Transcript] = field(default_factory=Future)
+
+
+class Transcriber:
+    """Short recordings have a thread of their own, so a spoken command never waits for a film."""
+
+    def __init__(self, engine: Engine[Any], name: str, defaults: Options, limits: Limits) -> None:
+        self.engine, self.name, self.limits = engine, name, limits
+        self.places = Places(limits.queue, "recordings")
+        self._defaults = defaults
+        engine.resolve(defaults)
+        self._lanes = {True: _Lane(engine, _SHORT_BATCH), False: _Lane(engine, 1)}
+
+    def options(self, hotwords: Sequence[str] = (), **given: Any) -> Options:
+        """The server's own, with what a client has set."""
+        changes = {name: value for name, value in given.items() if value}
+        both = (*self._defaults.hotwords, *hotwords)
+        return self.engine.resolve(replace(self._defaults, hotwords=both, **changes))
+
+    async def transcribe(self, upload: Upload, options: Options) -> Transcript:
+        """Cancelling this stops the work."""
+        try:
+            lane = self._lanes[await asyncio.to_thread(upload.is_short)]
+            return await asyncio.wrap_future(lane.add(_Request(upload, options)))
+        except AudioError:
+            self.limits.check_duration(upload.duration_s)
+            raise
+        except asyncio.CancelledError:
+            upload.abandoned = True
+            raise
+
+    def close(self) -> None:
+        for lane in self._lanes.values():
+            lane.close()
+
+
+class _Lane:
+    """A thread that takes requests in order, with any later ones that can share their batch."""
+
+    def __init__(self, engine: Engine[Any], batch_size: int) -> None:
+        self._engine, self._batch_size, self._open = engine, batch_size, True
+        self._waiting: collections.deque[_Request] = collections.deque()
+        self._changed = threading.Condition()
+        threading.Thread(target=self._work, name="speech-transcriber", daemon=True).start()
+
+    def add(self, request: _Request) -> Future[Transcript]:
+        with self._changed:
+            self._waiting.append(request)
+            self._changed.notify()
+        request.result.add_done_callback(self._forget)
+        return request.result
+
+    def close(self) -> None:
+        with self._changed:
+            self._open = False
+            self._changed.notify()
+
+    def _forget(self, result: Future[Transcript]) -> None:
+        with self._changed:
+            self._waiting = collections.deque(r for r in self._waiting if r.result is not result)
+
+    def _work(self) -> None:
+        while self._open:
+            self._run(self._next())
+
+    def _next(self) -> list[_Request]:
+        with self._changed:
+            self._changed.wait_for(lambda: self._waiting or not self._open)
+            alike = [r for r in self._waiting if r.options == self._waiting[0].options]
+            for request in alike[: self._batch_size]:
+                self._waiting.remove(request)
+        return alike[: self._batch_size]
+
+    def _run(self, batch: list[_Request]) -> None:
+        if not batch:
+            return
+        try:
+            jobs = pipeline.run(
+                self._engine,
+                [request.upload for request in batch],
+                batch[0].options,
+                wanted=lambda: not all(request.result.done() for request in batch),
+            )
+            for request, (job, segments) in zip(batch, jobs, strict=False):
+                try:
+                    _settle(request, job.finish(segments))
+                except AudioError as error:
+                    _settle(request, AudioError(str(error)))
+        except Exception as error:  # the thread must outlive any one request
+            for request in batch:
+                _settle(request, error)
+
+
+def _settle(request: _Request, outcome: Transcript | Exception) -> None:
+    with contextlib.suppress(InvalidStateError):  # its client has left, or has had its answer
+        if isinstance(outcome, Exception):
+            request.result.set_exception(outcome)
+        else:
+            request.result.set_result(outcome)

@@ -1,0 +1,43 @@
+"""A real server on a loopback port, in a thread of the tests' process."""
+
+import asyncio
+import contextlib
+import threading
+import time
+from types import SimpleNamespace
+
+from speech.serve.access import Access
+from speech.serve.limits import Limits
+from speech.serve.server import Server, open_port
+from speech.serve.transcriber import Transcriber
+from speech.serve.waking import Waking
+from speech.transcribe.options import Options
+
+
+@contextlib.contextmanager
+def serving(engine, *, key=None, wake=(), **limits):
+    limits = Limits(**limits)
+    transcriber = Transcriber(engine, "tiny", Options(), limits)
+    waking = Waking(wake, {"tiny": engine}, limits.streams, model="tiny", device="cpu")
+    server = Server(transcriber, waking, Access(key, ["speech.example"]))
+    ports = [open_port("127.0.0.1", 0) for _ in range(2)]
+    port, wyoming = (listening.getsockname()[1] for listening in ports)
+    thread = threading.Thread(target=asyncio.run, args=(server.serve_both(*ports),))
+    thread.start()
+    try:
+        yield SimpleNamespace(port=port, url=f"http://127.0.0.1:{port}", wyoming=wyoming)
+    finally:
+        server.should_exit = True
+        thread.join()
+
+
+def eventually(condition):
+    for _ in range(6000):
+        if condition():
+            return
+        time.sleep(0.01)
+    raise AssertionError("it never happened")
+
+
+def threads_named(name):
+    return [thread for thread in threading.enumerate() if thread.name == name]

@@ -1,0 +1,250 @@
+import gc
+import http.client
+import io
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import openai
+import pytest
+import soundfile
+from openai.types.audio import TranscriptionVerbose
+from websockets.exceptions import InvalidStatus
+from websockets.sync.client import connect
+
+from tests.serving import eventually, serving
+from tests.sounds import DATA, RATE, TEXTS, errors, silence, spoken
+
+RIVER = DATA / "river.ogg"
+FORM = {"Content-Type": "multipart/form-data; boundary=cut"}
+OPENING = b'--cut\r\nContent-Disposition: form-data; name="file"; filename="a"\r\n\r\n'
+CLOSING = b"\r\n--cut--\r\n"
+
+
+@pytest.fixture(scope="module")
+def server(recognizer):
+    with serving(recognizer._engine, upload_mb=8, duration_s=100) as running:
+        yield running
+
+
+def client(server, key="none"):
+    return openai.OpenAI(base_url=f"{server.url}/v1", api_key=key, max_retries=0)
+
+
+def transcribe(server, file=RIVER, key="none", **settings):
+    return client(server, key).audio.transcriptions.create(model="whisper-1", file=file, **settings)
+
+
+def flac(samples):
+    soundfile.write(file := io.BytesIO(), samples, RATE, format="FLAC")
+    return file.getvalue()
+
+
+def post(server, body, headers=FORM, path="/v1/audio/transcriptions"):
+    connection = http.client.HTTPConnection("127.0.0.1", server.port, timeout=60)
+    connection.request("POST", path, body, headers)
+    return connection
+
+
+def refusal(connection):
+    response = connection.getresponse()
+    error = json.load(response)["error"]
+    assert error.keys() == {"message", "type", "param", "code"}
+    return response.status, error["code"]
+
+
+def test_every_format_says_what_the_library_does(server, recognizer):
+    wanted = recognizer.transcribe(RIVER)
+    assert transcribe(server).text == wanted.text
+    assert transcribe(server, response_format="text") == f"{wanted.text}\n"
+    for name in ("srt", "vtt"):
+        assert transcribe(server, response_format=name) == wanted.render(name)
+    verbose = transcribe(
+        server, response_format="verbose_json", timestamp_granularities=["word", "segment"]
+    )
+    TranscriptionVerbose.model_validate(verbose.model_dump())
+    assert (verbose.language, verbose.duration) == ("english", wanted.duration)
+    assert [(w.word, w.start, w.end) for w in verbose.words] == [
+        (w.word.strip(), w.start, w.end) for w in wanted.segments[0].words
+    ]
+    assert verbose.segments[0].end == wanted.segments[0].end
+
+
+def test_translations_models_and_silence(server, recognizer):
+    german, api = DATA / "german.ogg", client(server)
+    english = recognizer.transcribe(german, task="translate").text
+    assert api.audio.translations.create(model="tiny", file=german).text == english
+    assert transcribe(server, german, language="de").text != english
+    assert [model.id for model in api.models.list()] == ["tiny", "whisper-1"]
+    assert api.models.retrieve("tiny").id == "tiny"
+    with pytest.raises(openai.NotFoundError):
+        api.models.retrieve("other")
+    assert transcribe(server, flac(silence(1))).text == ""
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"file": b"not audio"}, "not in an audio"),
+        ({"file": ("a.wav", b"")}, "it is empty"),
+        ({"language": "xx"}, "no language 'xx'"),
+        ({"response_format": "xml"}, "response_format must be"),
+        ({"timestamp_granularities": ["letter"]}, "timestamp_granularities must be"),
+        ({"prompt": "word " * 300}, "the limit is"),
+        ({"stream": True}, "stream must be"),
+    ],
+)
+def test_a_bad_request_names_its_cause(server, settings, cause):
+    with pytest.raises(openai.BadRequestError, match=cause):
+        transcribe(server, **settings)
+
+
+@pytest.mark.parametrize("body", [b"", b"--cut\r\nrubbish", OPENING + b"cut off"])
+def test_a_broken_form_is_refused(server, body):
+    assert refusal(post(server, body))[0] == 400
+
+
+@pytest.mark.parametrize(
+    "playlist",
+    [
+        "ffconcat version 1.0\nfile {}\n",
+        "#EXTM3U\n#EXT-X-TARGETDURATION:9\n#EXTINF:9,\n{}\n#EXT-X-ENDLIST\n",
+    ],
+)
+def test_a_playlist_opens_nothing(server, playlist, monkeypatch):
+    monkeypatch.chdir(DATA)
+    for target in (RIVER, RIVER.name, f"{server.url}/"):
+        with pytest.raises(openai.BadRequestError, match="not in an audio"):
+            transcribe(server, ("list.m3u8", playlist.format(target).encode()))
+
+
+def test_too_much_is_refused(server):
+    unsent = post(server, None, FORM | {"Content-Length": str(9 << 20)})
+    assert refusal(unsent) == (413, "file_too_large")
+    unannounced = post(server, iter([OPENING, *[bytes(1 << 20)] * 9]))
+    assert refusal(unannounced) == (413, "file_too_large")
+    honest = flac(silence(101))
+    lying = honest[:22] + RATE.to_bytes(4) + honest[26:]  # its header says one second
+    for audio in (honest, lying):
+        assert refusal(post(server, OPENING + audio + CLOSING)) == (413, "audio_too_long")
+
+
+def test_clients_at_once_get_their_own_answers(server):
+    def ask(name):
+        try:
+            return errors(TEXTS[name], transcribe(server, DATA / f"{name}.ogg").text)
+        except KeyError:
+            return refusal(post(server, OPENING + b"rubbish" + CLOSING))[0]
+
+    with ThreadPoolExecutor(12) as pool:
+        results = list(pool.map(ask, [*TEXTS, "bad"] * 2))
+    assert results[5::6] == [400, 400]
+    assert max(results[:5] + results[6:11]) <= 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it looks in /proc")
+def test_a_long_file_holds_no_one_up_and_stops_when_left(recognizer, monkeypatch, tmp_path):
+    engine, reading, go_on, counts = recognizer._engine, threading.Event(), threading.Event(), []
+    read = engine.read
+
+    def held(clips, *rest):
+        counts.append(len(clips))
+        if len(counts) == 1:
+            reading.set()
+            go_on.wait(60)
+        return read(clips, *rest)
+
+    def open_files():
+        gc.collect()
+        return [p for p in Path("/proc/self/fd").iterdir() if str(tmp_path) in os.path.realpath(p)]
+
+    monkeypatch.setattr(engine, "read", held)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    long = flac(np.tile(np.concatenate([spoken("train"), silence(2.5)]), 100))
+    with serving(engine, queue=2) as server:
+        first = post(server, OPENING + long + CLOSING)
+        assert reading.wait(60)
+        assert errors(TEXTS["river"], transcribe(server).text) == 0
+        second = post(server, OPENING + long + CLOSING)
+        eventually(lambda: len(open_files()) == 4)
+        with pytest.raises(openai.RateLimitError, match="limit of 2 recordings"):
+            transcribe(server)
+        assert not list(tmp_path.iterdir())
+        first.close()
+        second.close()
+        eventually(lambda: len(open_files()) == 1)
+        go_on.set()
+        eventually(lambda: not open_files())
+    assert sum(counts) < 15  # of 201 clips
+
+
+@pytest.mark.parametrize(
+    ("headers", "code"),
+    [
+        ({"Origin": "https://other.example"}, "foreign_origin"),
+        ({"Origin": "null"}, "foreign_origin"),
+        ({"Origin": "http://127.0.0.1:1"}, "foreign_origin"),
+        ({"Host": "other.example", "Origin": "http://other.example"}, "unknown_host"),
+        (
+            {"Host": "speech.example", "Origin": "https://speech.example"},
+            "missing_required_parameter",
+        ),
+    ],
+)
+def test_other_sites_cannot_post(server, headers, code):
+    assert refusal(post(server, b"", headers))[1] == code
+
+
+def test_other_sites_cannot_open_the_socket(server):
+    with pytest.raises(InvalidStatus, match="403"):
+        connect(
+            f"ws://127.0.0.1:{server.port}/page/wake", origin="https://other.example", proxy=None
+        )
+
+
+def opened(server, **opening):
+    with connect(
+        f"ws://127.0.0.1:{server.port}/page/wake", origin=server.url, proxy=None
+    ) as socket:
+        socket.send(json.dumps({"phrase": "hey kitchen", "rate": RATE} | opening))
+        return json.loads(socket.recv(60))
+
+
+def test_a_typed_phrase_is_never_a_file(server):
+    assert opened(server, phrase="some/model.safetensors")["event"] == "ready"
+    assert "needs words" in opened(server, phrase="?")["message"]
+    assert "rate" in opened(server, rate=1)["message"]
+
+
+def test_the_key_guards_all_but_the_page_itself(recognizer):
+    with serving(recognizer._engine, key="secret") as server:
+        assert errors(TEXTS["river"], transcribe(server, key="secret").text) == 0
+        with pytest.raises(openai.AuthenticationError):
+            client(server, "wrong").models.list()
+        assert refusal(post(server, b"", path="/page/transcribe")) == (401, "invalid_api_key")
+        assert "API key" in opened(server)["message"]
+        assert opened(server, key="secret")["event"] == "ready"
+
+
+def test_the_command_serves_on_loopback_and_stops_cleanly(cli):
+    command = [sys.executable, "-m", "speech", "serve", "--model", "tiny", "--port", "0"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            url, port = re.search(r"(http://127.0.0.1:(\d+))", process.stderr.readline()).groups()
+            api = openai.OpenAI(base_url=f"{url}/v1", api_key="none")
+            heard = api.audio.transcriptions.create(model="whisper-1", file=RIVER)
+            assert errors(TEXTS["river"], heard.text) == 0
+            status, _, err = cli("serve", "--port", port)
+            assert status == 1
+            assert "already in use" in err
+        finally:
+            process.send_signal(signal.SIGTERM)
+        assert (process.wait(60), process.stderr.read()) == (0, "")

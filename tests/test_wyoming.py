@@ -1,0 +1,126 @@
+import asyncio
+import socket
+
+import numpy as np
+import pytest
+from wyoming.asr import Transcribe, Transcript
+from wyoming.audio import AudioChunk, AudioStart, AudioStop
+from wyoming.client import AsyncTcpClient
+from wyoming.error import Error
+from wyoming.event import Event
+from wyoming.info import Describe, Info
+from wyoming.ping import Ping
+from wyoming.wake import Detect, Detection
+
+from tests.serving import eventually, serving, threads_named
+from tests.sounds import RATE, TEXTS, errors, silence, spoken
+from tests.test_listener import scene
+
+PHRASES = ["hey kitchen", "good morning robot"]
+
+
+@pytest.fixture(scope="module")
+def server(recognizer):
+    with serving(recognizer._engine, wake=PHRASES, duration_s=20, streams=2) as running:
+        yield running
+
+
+def stream(samples, rate=RATE, width=2, channels=1):
+    whole = (np.repeat(samples.clip(-1, 0.99), channels).astype("f8") * 2**31).astype("<i4")
+    audio = whole.view("u1").reshape(-1, 4)[:, 4 - width :]
+    audio = (audio ^ 128 if width == 1 else audio).tobytes()
+    size = 1024 * width * channels
+    chunks = (
+        AudioChunk(rate, width, channels, audio[i : i + size]) for i in range(0, len(audio), size)
+    )
+    return [AudioStart(rate, width, channels), *chunks, AudioStop()]
+
+
+def exchange(server, messages, count=1):
+    async def talk():
+        async with AsyncTcpClient("127.0.0.1", server.wyoming) as client:
+            for message in messages:
+                await client.write_event(message if isinstance(message, Event) else message.event())
+            return [await asyncio.wait_for(client.read_event(), 60) for _ in range(count)]
+
+    return asyncio.run(talk())
+
+
+def says_river(event):
+    return errors(TEXTS["river"], Transcript.from_event(event).text) <= 1
+
+
+def test_it_describes_itself(server):
+    info, pong = exchange(server, [Describe(), Event("unknown"), Ping("hello")], 2)
+    info = Info.from_event(info)
+    assert {"en", "de"} <= set(info.asr[0].models[0].languages)
+    assert [model.phrase for model in info.wake[0].models] == PHRASES
+    assert pong.data == {"text": "hello"}
+
+
+@pytest.mark.parametrize("shape", [(16_000, 2, 1), (44_100, 3, 2), (8000, 1, 1), (48_000, 4, 1)])
+def test_any_format_wakes_and_is_transcribed(server, shape):
+    rate = shape[0]
+    wake = np.concatenate([silence(1, rate), spoken("wake", rate), silence(1, rate)])
+    messages = [Detect(), *stream(wake, *shape), Transcribe(language="en-GB")]
+    woke, heard = exchange(server, messages + stream(spoken("river", rate), *shape), 2)
+    assert Detection.from_event(woke).name == "hey kitchen"
+    assert 1300 < woke.data["timestamp"] < 2500
+    assert says_river(heard)
+
+
+def test_an_empty_stream_gives_an_empty_transcript_and_the_next_works(server):
+    messages = [Transcribe(), *stream(silence(0)), AudioStop(), *stream(silence(1))]
+    *empty, heard = exchange(server, messages + stream(spoken("river")), 4)
+    assert [Transcript.from_event(event).text for event in empty] == [""] * 3
+    assert says_river(heard)
+
+
+def test_a_stream_that_is_started_over_is_forgotten(server):
+    assert says_river(*exchange(server, stream(spoken("train"))[:-1] + stream(spoken("river"))))
+
+
+def test_only_the_phrases_asked_for_wake(server):
+    audio = stream(scene(1, "wake", 1))
+    found = exchange(server, [Detect([PHRASES[1]]), *audio, Detect(), *stream(silence(0))], 2)
+    assert [event.type for event in found] == ["not-detected"] * 2
+
+
+def test_a_wake_comes_before_the_stream_ends_and_leaving_frees_its_place(server):
+    for _ in range(3):
+        (woke,) = exchange(server, [Detect(), *stream(scene(1, "wake", 1))[:-1]])
+        assert woke.type == "detection"
+        eventually(lambda: not threads_named("speech-listener") + threads_named("speech-trigger"))
+
+
+@pytest.mark.parametrize(
+    ("messages", "cause"),
+    [
+        ([Transcribe(language="xx"), *stream(silence(1))], "no language"),
+        (stream(silence(21)), "over the limit of 20 s"),
+        ([AudioChunk(1, 2, 1, b"00"), AudioStop()], "cannot read"),
+        ([AudioChunk(RATE, 2, 1, b"000"), AudioStop()], "cannot read"),
+        ([AudioChunk(RATE, 2, 1, b"00"), AudioChunk(8000, 2, 1, b"00"), AudioStop()], "changed"),
+        ([Event("audio-chunk", {}, b"00"), AudioStop()], "malformed"),
+    ],
+)
+def test_a_bad_stream_gets_one_error_and_the_next_works(server, messages, cause):
+    error, heard = exchange(server, messages + stream(spoken("river")), 2)
+    assert cause in Error.from_event(error).text
+    assert says_river(heard)
+
+
+@pytest.mark.parametrize(
+    ("sent", "answer"),
+    [
+        (b'POST / HTTP/1.1\r\n\r\n{"type": "describe"}\n', b""),
+        (b'{"type": "audio-chunk", "payload_length": 9000000000}\n', b"at most 16 MB"),
+        (b"[]\n", b"malformed"),
+    ],
+)
+def test_what_is_not_wyoming_ends_the_connection(server, sent, answer):
+    with socket.create_connection(("127.0.0.1", server.wyoming), 60) as connection:
+        connection.sendall(sent)
+        received = connection.makefile("rb").read()
+    assert answer in received
+    assert b'"info"' not in received
