@@ -33,7 +33,7 @@ def main() -> None:
         "hybrid beam": (hybrid, 3),
     }
 
-    for label, paths in (("command", [COMMAND] * 15), ("clips", list(manifest(args.clips))[:40])):
+    for label, paths in (("command", [COMMAND] * 15), ("clips", list(manifest(args.clips))[:20])):
         runs: dict[str, list[tuple[float, int, str]]] = {name: [] for name in ways}
         for path in paths:
             samples = Recording(path).read(hybrid.sample_rate)

@@ -8,7 +8,7 @@ from pathlib import Path
 import librosa
 
 from benchmarks.material import RATE, Clip, join, load, mix, read_set, write_set
-from speech.training.manifest import read_manifest, write_manifest
+from speech.training.manifest import Utterance, read_manifest, write_manifest
 
 COUNT = 100
 OLDEST_CHILD = 12
@@ -28,7 +28,7 @@ def children(manifest: Path, ages: Path, out: Path) -> Iterator[Clip]:
     rows = map(str.split, ages.read_text().splitlines())
     young = sorted(name for name, age in rows if int(age) <= OLDEST_CHILD)
     utterances = read_manifest(manifest)
-    adapting, others = [], []
+    adapting, others = list[Utterance](), list[Utterance]()
     for name in young[::2] + young[1::2]:
         own = [utterance for utterance in utterances if utterance.speaker == name]
         enough = sum(utterance.duration_s for utterance in adapting) >= ADAPTING_S

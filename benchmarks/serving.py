@@ -104,14 +104,14 @@ async def wakes(port: int, times: int) -> str:
 
 async def run(pid: int, http: int, wyoming: int, sets: Path, minutes: int) -> None:
     api = openai.AsyncOpenAI(base_url=f"http://127.0.0.1:{http}/v1", api_key="-", max_retries=0)
-    print("idle:", await wakes(wyoming, 6), flush=True)
+    print("idle:", await wakes(wyoming, 4), flush=True)
 
     async def long_files() -> None:
         while True:
             await ask(api, (sets / "joined" / "joined.flac").read_bytes())
 
     busy = asyncio.create_task(long_files())
-    print("beside a long file:", await wakes(wyoming, 10), flush=True)
+    print("beside a long file:", await wakes(wyoming, 8), flush=True)
     busy.cancel()
     with contextlib.suppress(asyncio.CancelledError):
         await busy

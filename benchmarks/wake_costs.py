@@ -94,13 +94,14 @@ def main() -> None:
     parser.add_argument("figure", choices=["time", "delay", "memory"])
     parser.add_argument("sets", type=Path, help="from wake_material")
     parser.add_argument("--noise", required=True)
+    parser.add_argument("--minutes", type=float, default=15, help="of speech, for time")
     parser.add_argument("--threads", type=int, default=0)
     args = parser.parse_args()
     start_torch(args.threads)
     noise = read_noise(args.noise)
     said, speech = (read_manifest(args.sets / f"{n}.jsonl") for n in ("phrases", "other-speech"))
     if args.figure == "time":
-        processor_time(speech, noise, 15)
+        processor_time(speech, noise, args.minutes)
     elif args.figure == "delay":
         delay(said[::19], noise)
     else:

@@ -16,8 +16,8 @@ from speech.text.words import bare
 
 def errors_ms(said: list[dict[str, Any]], heard: list[dict[str, Any]]) -> list[tuple[float, bool]]:
     """Each with whether its word has a digit."""
-    spellings = ([bare(word["word"]) for word in words] for words in (said, heard))
-    blocks = difflib.SequenceMatcher(None, *spellings, autojunk=False).get_matching_blocks()
+    left, right = ([bare(word["word"]) for word in words] for words in (said, heard))
+    blocks = difflib.SequenceMatcher(None, left, right, autojunk=False).get_matching_blocks()
     return [
         (1000 * abs(said[a][edge] - heard[b][edge]), any(map(str.isdigit, said[a]["word"])))
         for block in blocks
@@ -35,7 +35,7 @@ def main() -> None:
     ours = [*OURS, "--word-timestamps"]
     commands = {"CTC": ours, "cross-attention": [*ours, "--no-ctc"], "align": []}
     if args.peer:
-        commands["faster-whisper"] = peer(*args.peer, setting="words")
+        commands["faster-whisper"] = peer(args.peer[0], args.peer[1], "words")
     for folder in args.sets:
         said = {p: json.loads(p.with_suffix(".words").read_bytes()) for p in folder.glob("*.flac")}
         for name, command in commands.items():

@@ -84,7 +84,7 @@ def smoothed(grams: Counter[Gram], order: int, lexicon: Sequence[str] = ()) -> N
 
     model = NGram(order, {(START,): -math.inf}, {})
     counts[1].update({(word,): 0 for word in (UNKNOWN, *lexicon)})
-    zipf = {(word,): 1 / rank for rank, word in enumerate(lexicon, _ZIPF_OFFSET)}
+    zipf: dict[Gram, float] = {(word,): 1 / rank for rank, word in enumerate(lexicon, _ZIPF_OFFSET)}
     floor = min(zipf.values(), default=1)
     whole = sum(zipf.get(gram, floor) for gram in counts[1])
     for length in range(1, order + 1):
