@@ -122,3 +122,9 @@ def test_stretches_cover_everything_within_a_bound():
     assert all(a[1] == b[0] for a, b in itertools.pairwise(stretches))
     assert (stretches[0][0], stretches[-1][1]) == ((0, 0), (50_000, 900_000))
     assert max((c - a) * (d - b) for (a, b), (c, d) in stretches) <= alignment._MOST_CELLS
+
+
+def test_only_a_lone_short_word_with_some_evidence_is_excused():
+    scores = [("the", 0.01), ("a", 1), ("the", 0), ("a", 1), ("longer", 0.01), ("of", 0.01)]
+    words = [alignment.AlignedWord(text, 0, 0, score, score < 0.02) for text, score in scores]
+    assert [w.missing for w in alignment._excused(words)] == [False, False, True, False, True, True]

@@ -8,7 +8,7 @@ import itertools
 import re
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import IO
 
 import numpy as np
@@ -21,6 +21,7 @@ from speech.decoding.ctc import BLANK
 from speech.decoding.placement import Frames
 from speech.models.birnn.model import BiRNN
 from speech.text.spoken import readings
+from speech.text.words import bare
 from speech.transcribe.ctc_times import LEVEL_S, Heard, Sound, hear
 from speech.transcribe.transcript import Word
 
@@ -30,7 +31,8 @@ _TIE_WORDS = 4  # fewer in a row match by chance
 _FEWEST_WORDS = 12  # in a stretch
 _MOST_CELLS = 2_000_000  # frames times words in a stretch, which bounds its memory
 _MOST_PAIRS = 400_000_000  # of words, for the exact search, which keeps a bit for each
-_DOUBTFUL = 0.02
+_DOUBTFUL, _UNHEARD = 0.02, 0.001  # confidences
+_SHORT_WORD = 4
 _CUE_TIMES = re.compile(r"\AWEBVTT.*|^(\d+\n)?[\d:.,]+ --> [\d:.,]+.*", re.MULTILINE)
 
 _Tie = tuple[int, int]  # a word, and a frame just before it
@@ -84,7 +86,15 @@ def align(
                 aligned.append(
                     AlignedWord(text, start_s, end_s, confidence, confidence < _DOUBTFUL)
                 )
-    return aligned
+    return list(_excused(aligned))
+
+
+def _excused(words: Sequence[AlignedWord]) -> Iterator[AlignedWord]:
+    """A short word between two good ones is often only slurred, so it needs less confidence."""
+    for index, word in enumerate(words):
+        alone = sum(near.missing for near in words[max(0, index - 1) : index + 2]) == 1
+        slurred = alone and len(bare(word.word)) <= _SHORT_WORD and word.probability >= _UNHEARD
+        yield replace(word, missing=False) if word.missing and slurred else word
 
 
 def _frames(model: BiRNN, recording: Recording) -> Iterator[Frames]:
