@@ -38,7 +38,7 @@ def read_mini(request: Request) -> Corpus:
 
 
 def _read(request: Request, usual: list[str]) -> Corpus:
-    """The parts asked for, or else the usual ones, or else whichever the sources hold."""
+    """The parts asked for, or else the usual and renamed ones, or else whichever are there."""
     if unknown := [part for part in request.parts if part not in ARCHIVES]:
         raise SpeechError(f"there is no part {unknown[0]}; there are {', '.join(ARCHIVES)}")
     folders = request.folders([ARCHIVES[part] for part in request.parts or usual])
@@ -53,7 +53,8 @@ def _read(request: Request, usual: list[str]) -> Corpus:
     for split in SPLITS:
         # A folder that has been renamed can only be taken for training.
         parts = [p for p in request.parts or present if _split_of(p) == split]
-        chosen = parts if request.parts else [part for part in parts if part in usual] or parts
+        own = [part for part in parts if part in usual or part not in ARCHIVES]
+        chosen = parts if request.parts else own or parts
         if chosen:
             corpus[split] = [u for part in chosen for path in present[part] for u in _chapter(path)]
     if not corpus:

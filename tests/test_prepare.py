@@ -168,6 +168,10 @@ def test_librispeech_parts(prepare):
     assert prepare("librispeech", files, "--parts", "dev-clean") is None
     assert "no dev-clean" in prepare.err
 
+    stem = "LibriSpeech/more/8/7/8-7"
+    files |= {f"{stem}.trans.txt": "8-7-0 IT'S RENAMED\n", f"{stem}-0.flac": 1}
+    assert set(texts("librispeech", files)[:2]) == {"train-clean-100", "renamed"}
+
 
 def test_common_voice_quotes_are_text(prepare):
     head = "client_id\tpath\tsentence\tup_votes\n"
