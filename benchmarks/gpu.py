@@ -55,7 +55,7 @@ def works(
     yield "BiRNN, training", step
 
     phrase = Phrase.parse("hey kitchen=HH EY | K IH CH AH N")
-    detector = Detector(Trigger.load(shipped_model("wake")).to(device), [phrase], 0)
+    detector = Detector(Trigger.load(shipped_model("wake"), device), [phrase], 0)
     yield "trigger", lambda: [detector.feed(block.numpy()) for block in audio.split(BLOCK)]
 
 

@@ -47,6 +47,10 @@ class PretendGpu(TorchFunctionMode):
             return not there[0]
         if name in ("numpy", "__array__") and there[0]:
             raise TypeError("a tensor on the GPU was handed to NumPy")
+        if name in ("gru", "lstm") and any(there):
+            weights = [part for arg in args if isinstance(arg, list) for part in arg]
+            if not all(weight.is_contiguous() for weight in weights):
+                raise RuntimeError("cuDNN cannot flatten a weight that is not contiguous")
         self.waits += name in _WAITS and any(there)
 
         named = [torch.device(v) for v in (*args, *kwargs.values()) if _is_device(v)]

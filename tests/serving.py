@@ -25,7 +25,9 @@ def serving(engine, *, key=None, wake=(), **limits):
     thread = threading.Thread(target=asyncio.run, args=(server.serve_both(*ports),))
     thread.start()
     try:
-        yield SimpleNamespace(port=port, url=f"http://127.0.0.1:{port}", wyoming=wyoming)
+        yield SimpleNamespace(
+            port=port, url=f"http://127.0.0.1:{port}", wyoming=wyoming, server=server
+        )
     finally:
         server.should_exit = True
         thread.join()

@@ -101,12 +101,12 @@ class Agreement:
 
     def test_the_trigger(self):
         def heard(device):
-            detector = Detector(Trigger.load(shipped_model("wake")).to(device), [PHRASE], 0)
+            detector = Detector(Trigger.load(shipped_model("wake"), device), [PHRASE], 0)
             blocks = sound(5 * BLOCK).split(BLOCK)
             return torch.cat([detector.hear(block.numpy())[0].logits for block in blocks], 1)
 
         close(heard(self.device), heard(CPU), 0.1)
-        model = Trigger.load(shipped_model("wake")).requires_grad_().train()
+        model = Trigger.load(shipped_model("wake"), self.device).cpu().requires_grad_().train()
         power, ends = sound(80 * 40).view(1, 80, 40).square(), torch.arange(20).view(1, 20, 1) == 9
         self.same_loss(model, TriggerBatch(power, *phrase_batch([[PHRASE.words]]), ends))
 

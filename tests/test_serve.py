@@ -20,6 +20,9 @@ from openai.types.audio import TranscriptionVerbose
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
+from speech.serve.limits import Limits
+from speech.serve.transcriber import Transcriber
+from speech.transcribe.options import Options
 from tests.serving import eventually, serving
 from tests.sounds import DATA, RATE, TEXTS, errors, silence, spoken
 
@@ -98,7 +101,6 @@ def test_translations_models_and_silence(server, recognizer):
         ({"language": "xx"}, "no language 'xx'"),
         ({"response_format": "xml"}, "response_format must be"),
         ({"timestamp_granularities": ["letter"]}, "timestamp_granularities must be"),
-        ({"prompt": "word " * 300}, "the limit is"),
         ({"stream": True}, "stream must be"),
     ],
 )
@@ -248,3 +250,14 @@ def test_the_command_serves_on_loopback_and_stops_cleanly(cli):
         finally:
             process.send_signal(signal.SIGTERM)
         assert (process.wait(60), process.stderr.read()) == (0, "")
+
+
+@pytest.mark.parametrize("word", ["word ", "\u8a9e", "\U0001f600"])
+def test_the_end_of_a_long_prompt_is_used(recognizer, word):
+    transcriber = Transcriber(recognizer._engine, "tiny", Options(), Limits())
+    transcriber.close()
+    prompt = word * 500 + "the end."
+    kept = transcriber.options(initial_prompt=prompt).initial_prompt
+    assert prompt.endswith(kept)
+    assert 210 < len(recognizer._engine.tokenizer.encode(kept)) <= 220
+    assert transcriber.options(initial_prompt="short").initial_prompt == "short"

@@ -12,6 +12,7 @@ from wyoming.info import Describe, Info
 from wyoming.ping import Ping
 from wyoming.wake import Detect, Detection
 
+from speech.serve import wyoming_service
 from tests.serving import eventually, serving, threads_named
 from tests.sounds import RATE, TEXTS, errors, silence, spoken
 from tests.test_listener import scene
@@ -91,6 +92,50 @@ def test_a_wake_comes_before_the_stream_ends_and_leaving_frees_its_place(server)
         (woke,) = exchange(server, [Detect(), *stream(scene(1, "wake", 1))[:-1]])
         assert woke.type == "detection"
         eventually(lambda: not threads_named("speech-listener") + threads_named("speech-trigger"))
+
+
+@pytest.mark.parametrize("request_", [Detect(), Transcribe()])
+def test_leaving_in_a_burst_of_audio_ends_the_conversation(server, request_, monkeypatch):
+    monkeypatch.setattr(wyoming_service, "IDLE_S", None)
+    for _ in range(3):
+        exchange(server, [Ping(), request_, *stream(silence(2))[:-1]])
+        eventually(lambda: not server.server._conversations)
+
+
+def test_a_wake_stream_is_heard_again_after_a_pause(server, monkeypatch):
+    async def talk():
+        async with AsyncTcpClient("127.0.0.1", server.wyoming) as client:
+            for message in [Detect(), *stream(silence(0.1))[:-1]]:
+                await client.write_event(message.event())
+            error = await client.read_event()
+            monkeypatch.undo()
+            for message in stream(scene(1, "wake", 1))[1:]:
+                await client.write_event(message.event())
+            return error, await asyncio.wait_for(client.read_event(), 60)
+
+    monkeypatch.setattr(wyoming_service, "IDLE_S", 0.5)
+    error, woke = asyncio.run(talk())
+    assert "no audio came" in Error.from_event(error).text
+    assert woke.type == "detection"
+
+
+def test_stopping_waits_for_a_transcript(recognizer, monkeypatch):
+    async def talk(running):
+        *most, stop = stream(spoken("river"))
+        async with AsyncTcpClient("127.0.0.1", running.wyoming) as client:
+            for message in [*most, Ping()]:
+                await client.write_event(message.event())
+            await client.read_event()
+            running.server.should_exit = True
+            eventually(lambda: not running.server._service.is_serving())
+            await client.write_event(stop.event())
+            return await client.read_event(), await client.read_event()
+
+    monkeypatch.setattr("speech.serve.server._GRACE_S", 60)
+    with serving(recognizer._engine) as running:
+        heard, after = asyncio.run(talk(running))
+    assert says_river(heard)
+    assert after is None
 
 
 @pytest.mark.parametrize(

@@ -86,7 +86,8 @@ async def _listen(socket: WebSocket, waking: Waking, access: Access) -> None:
 
 async def _next(socket: WebSocket) -> bytes:
     try:
-        message = await asyncio.wait_for(socket.receive(), IDLE_S)
+        async with asyncio.timeout(IDLE_S):
+            message = await socket.receive()
     except TimeoutError:
         raise SpeechError(f"no audio came for {IDLE_S} s") from None
     if message["type"] == "websocket.disconnect":

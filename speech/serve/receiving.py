@@ -27,7 +27,8 @@ async def received(
     async def receive() -> Message:
         nonlocal size
         try:
-            message = await asyncio.wait_for(request.receive(), IDLE_S)
+            async with asyncio.timeout(IDLE_S):
+                message = await request.receive()
         except TimeoutError:
             raise RefusedError(408, "timeout", f"nothing came for {IDLE_S} s") from None
         size += len(message.get("body", b""))

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import socket
+import time
 
 import uvicorn
 
@@ -39,16 +40,34 @@ class Server(uvicorn.Server):
         )
         super().__init__(config)
         self._transcriber, self._waking = transcriber, waking
+        self._service: asyncio.Server | None = None
+        self._conversations: dict[Conversation, asyncio.Task[None]] = {}
 
     async def serve_both(self, http: socket.socket, wyoming: socket.socket | None) -> None:
         """Until SIGINT or SIGTERM, or until `should_exit` is set."""
-        service = wyoming and await asyncio.start_server(self._converse, sock=wyoming)
+        if wyoming:
+            self._service = await asyncio.start_server(self._converse, sock=wyoming)
         try:
             await self.serve([http])
         finally:
-            if service:
-                service.close()
             self._transcriber.close()
 
-    async def _converse(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        await Conversation(self._transcriber, self._waking, writer).run(reader)
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        await asyncio.gather(super().shutdown(sockets), self._end_conversations())
+
+    def _converse(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        conversation = Conversation(self._transcriber, self._waking, writer)
+        task = self._conversations[conversation] = asyncio.create_task(conversation.run(reader))
+        task.add_done_callback(lambda _: self._conversations.pop(conversation))
+
+    async def _end_conversations(self) -> None:
+        if self._service:
+            self._service.close()
+        deadline = time.monotonic() + _GRACE_S
+        while any(each.transcribing for each in self._conversations):
+            if self.force_exit or time.monotonic() > deadline:
+                break
+            await asyncio.sleep(0.1)
+        for task in self._conversations.values():
+            task.cancel()
+        await asyncio.gather(*self._conversations.values(), return_exceptions=True)

@@ -16,6 +16,7 @@ from speech.transcribe import pipeline
 from speech.transcribe.engine import Engine
 from speech.transcribe.options import Options
 from speech.transcribe.transcript import Transcript
+from speech.transcribe.whisper_engine import WhisperEngine
 
 _SHORT_BATCH = 8  # more shares the decoder's passes further, and keeps the first one waiting
 
@@ -40,6 +41,9 @@ class Transcriber:
     def options(self, hotwords: Sequence[str] = (), **given: Any) -> Options:
         """The server's own, with what a client has set."""
         changes = {name: value for name, value in given.items() if value}
+        # OpenAI's clients send the whole transcript so far, and expect its end to be used.
+        if "initial_prompt" in changes and isinstance(self.engine, WhisperEngine):
+            changes["initial_prompt"] = self.engine.prompt_tail(changes["initial_prompt"])
         both = (*self._defaults.hotwords, *hotwords)
         return self.engine.resolve(replace(self._defaults, hotwords=both, **changes))
 

@@ -66,6 +66,7 @@ class Conversation:
         self._request = asr.Transcribe().event()
         self._held: Event | None = None  # read, and not yet handled
         self._streaming = False
+        self.transcribing = False
 
     async def run(self, reader: asyncio.StreamReader) -> None:
         """Reading goes on beside the work, so that the work stops if the client leaves."""
@@ -78,6 +79,7 @@ class Conversation:
             for task in tasks:
                 task.cancel()
             self._writer.close()
+            await asyncio.gather(*tasks, return_exceptions=True)
 
     async def _read(self, reader: asyncio.StreamReader) -> None:
         limited = cast(asyncio.StreamReader, _LimitedReader(reader))
@@ -96,8 +98,11 @@ class Conversation:
                 elif event.type.startswith("audio-"):
                     self._streaming = True
                     self._held = None if AudioStart.is_type(event.type) else event
-                    detecting = wake.Detect.is_type(self._request.type)
-                    await (self._detect() if detecting else self._transcribe())
+                    self.transcribing = not wake.Detect.is_type(self._request.type)
+                    try:
+                        await (self._transcribe() if self.transcribing else self._detect())
+                    finally:
+                        self.transcribing = False
             except (SpeechError, AttributeError, KeyError, TypeError, ValueError) as error:
                 await self._refuse(error)
                 while self._streaming:
@@ -125,8 +130,12 @@ class Conversation:
         shape = None
         while True:
             try:
-                event = await asyncio.wait_for(self._next(), IDLE_S)
+                # Python 3.11's `wait_for` can swallow the cancellation for a client that has left.
+                async with asyncio.timeout(IDLE_S):
+                    event = await self._next()
             except TimeoutError:
+                # A microphone that was muted is listened to again. Half a recording is no use.
+                self._streaming = self.transcribing
                 raise SpeechError(f"no audio came for {IDLE_S} s") from None
             if self._is_end(event):
                 return

@@ -1,5 +1,6 @@
 """Transcribing clips with Whisper."""
 
+import bisect
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -77,12 +78,20 @@ class WhisperEngine:
             )
         if options.task == "translate" and not self._multilingual:
             raise SpeechError("this model knows only English, and cannot translate")
-        length, limit = len(self._context(options)) - 1, self._max_tokens - 5
+        length, limit = len(self._prompt(options.initial_prompt or "")), self._max_prompt_tokens
         if length > limit:
             raise SpeechError(f"the initial prompt has {length} tokens, and the limit is {limit}")
         if language == "auto":
             return replace(options, language=None if self._multilingual else "en")
         return replace(options, language=language)
+
+    def prompt_tail(self, text: str) -> str:
+        """As much of the end of `text` as an initial prompt has room for."""
+
+        def fits(start: int) -> bool:
+            return len(self._prompt(text[start:])) <= self._max_prompt_tokens
+
+        return text if fits(0) else text[bisect.bisect_left(range(len(text)), True, key=fits) :]
 
     def encode(self, samples: Samples) -> Clip:
         return self.encode_layers(samples)[0]
@@ -147,9 +156,16 @@ class WhisperEngine:
         """As in training, half of the decoder's positions are for text and half for the prompt."""
         return self.model.config.max_target_positions // 2
 
+    @property
+    def _max_prompt_tokens(self) -> int:
+        return self._max_tokens - 5  # the control tokens around it
+
+    def _prompt(self, text: str) -> list[int]:
+        return self.tokenizer.encode(f" {text.strip()}") if text.strip() else []
+
     def _context(self, options: Options) -> list[int]:
-        prompt = (options.initial_prompt or "").strip()
-        return [self.tokenizer.previous, *self.tokenizer.encode(f" {prompt}")] if prompt else []
+        prompt = self._prompt(options.initial_prompt or "")
+        return [self.tokenizer.previous, *prompt] if prompt else []
 
     def _hotwords(self, bonuses: Mapping[str, float]) -> Hotwords:
         spellings = (

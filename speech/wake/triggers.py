@@ -30,17 +30,18 @@ def load_triggers(names: Sequence[Name | Phrase], device: str = "auto") -> Trigg
             if isinstance(name, Phrase) or not (path := _file(name)):
                 phrase = name if isinstance(name, Phrase) else Phrase.parse(str(name))
                 typed.setdefault((phrase.text.casefold(), phrase.words), phrase)
-            elif (model := Trigger.load(path)).config.phrase:
+            elif (model := Trigger.load(path, place)).config.phrase:
                 triggers.append((model, [Phrase.parse(model.config.phrase)]))
             else:
                 general = model
         if not typed and (general or not triggers):
             raise SpeechError("name a wake phrase to listen for, such as --wake 'hey kitchen'")
         if typed:
-            triggers.append((general or Trigger.load(shipped_model("wake")), list(typed.values())))
+            general = general or Trigger.load(shipped_model("wake"), place)
+            triggers.append((general, list(typed.values())))
     for warning in filter(None, (phrase.warning for _, phrases in triggers for phrase in phrases)):
         _log.warning("warning: %s", warning)
-    return [(model.to(place), phrases) for model, phrases in triggers]
+    return triggers
 
 
 def _file(name: Name) -> Path | None:

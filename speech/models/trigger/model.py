@@ -68,16 +68,18 @@ class Trigger(nn.Module):
         self.window = round(config.label_window_ms / 1000 / STEP_S)
 
     @classmethod
-    def load(cls, path: Path) -> "Trigger":
+    def load(cls, path: Path, device: torch.device | str = "cpu") -> "Trigger":
         stored = Checkpoint.load(path)
         if stored.kind != KIND:
             raise SpeechError(f"{path} is a {stored.kind} model, not a wake model")
         model = cls(validated(TriggerConfig, stored.config, path))
         load_weights(model, stored.weights, path)
         # Stored by columns, a matrix multiplies the few rows of a stream twice as fast.
-        for weight in (part for part in model.phones.parameters() if part.ndim == 2):
-            weight.data = weight.data.T.contiguous().T
-        return model.requires_grad_(False).eval()
+        # cuDNN takes only rows.
+        if torch.device(device).type == "cpu":
+            for weight in (part for part in model.phones.parameters() if part.ndim == 2):
+                weight.data = weight.data.T.contiguous().T
+        return model.to(device).requires_grad_(False).eval()
 
     def checkpoint(self) -> Checkpoint:
         """The phone network is nearly all of the file and is frozen, so it is kept in 16 bits."""
