@@ -180,8 +180,9 @@ class TestAlign:
         ("audio", "text", "flags", "cause"),
         [
             (silence(1), " ... ", [], "has no words"),
-            (silence(0), "Some words", [], "none of in.txt is said"),
-            (noise(3), "Some words", [], "none of in.txt is said"),
+            (silence(0), "Some words", [], "in.txt is not what is said"),
+            (noise(3), "Some words", [], "in.txt is not what is said"),
+            (spoken("river"), "A report shows that the revenue grew", [], "is not what is said"),
             (spoken("river"), "A small boat", ["--model", "tiny"], "align needs birnn-en"),
             (spoken("river"), "A small boat", ["-o", ".", "-f", "txt"], "would replace an input"),
         ],

@@ -13,6 +13,7 @@ from speech.cli.outputs import add_output_arguments, formats_in, layout_in, save
 from speech.cli.runtime import start_torch
 from speech.errors import SpeechError
 from speech.files import read_text
+from speech.text.subtitles import spoken_text
 from speech.transcribe.transcript import Segment, Transcript
 from speech.transcribe.writers import render
 
@@ -33,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    formats, text = formats_in(args), read_text(args.text)
+    formats, text = formats_in(args), spoken_text(read_text(args.text))
     start_torch(args.threads)
     from speech.audio.reading import Recording
     from speech.models.birnn.model import BiRNN
@@ -68,8 +69,10 @@ def run(args: argparse.Namespace) -> int:
             save(args.output_dir / f"{stem}.{name}", output, args.audio, inputs)
         else:
             show(output)
-    if all(word.missing for word in aligned):
-        raise SpeechError(f"none of {args.text} is said in {recording.name}")
+    # A few words of any text match by chance, and a book may be given for one of its chapters.
+    found = [len(run) for run in _runs(aligned) if not run[0].missing]
+    if 2 * sum(found) < len(aligned) and max(found, default=0) < _PASSAGE_WORDS:
+        raise SpeechError(f"{args.text} is not what is said in {recording.name}")
     return 0
 
 

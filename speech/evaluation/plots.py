@@ -1,5 +1,6 @@
 """A picture of what a recogniser does with one clip."""
 
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -48,11 +49,12 @@ def recognition_figure(engine: BiRNNEngine, samples: Samples, options: Options) 
 
     times_s = (np.arange(len(log_probs)) + 0.5) * engine.frame_s
     axes[2].plot(times_s, log_probs[:, BLANK].exp().numpy(), color="0.7", lw=0.8)
-    for span, token, label in zip(align(log_probs, tokens) or [], tokens, labels, strict=False):
+    spans, rows = align(log_probs, tokens) or [], itertools.cycle([1.04, 1.14, 1.24])
+    for span, token, label, row in zip(spans, tokens, labels, rows, strict=False):
         frames = slice(span.start, span.stop)
         axes[2].bar(times_s[frames], log_probs[frames, token].exp().numpy(), 0.8 * engine.frame_s)
-        axes[2].text(times_s[span.start], 1.04, label, size=8, ha="center", parse_math=False)
-    axes[2].set(ylabel="CTC path\n(grey: blank)", ylim=(0, 1.2))
+        axes[2].text(times_s[span.start], row, label, size=8, ha="center", parse_math=False)
+    axes[2].set(ylabel="CTC path\n(grey: blank)", ylim=(0, 1.4))
 
     if model.decoder:
         ((_, memory, lengths),) = model.encode_batches([clip.features])

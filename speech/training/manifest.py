@@ -58,7 +58,9 @@ def local_path(written: str, folder: Path) -> Path:
 
 
 def _seconds_in(row: Mapping[str, Any], key: str, place: str) -> float:
-    value = row.get(key)
+    if key not in row:
+        raise SpeechError(f"{place}: it has no {key!r}")
+    value = row[key]
     try:
         seconds = float(str(value))
     except ValueError:

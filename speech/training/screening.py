@@ -57,7 +57,10 @@ def screen(
         if left_s <= 0 or utterance.duration_s > left_s + TOLERANCE_S:
             rejects.add("past the end of the audio", f"{name} (it has {lengths_s[path]:.2f} s)")
         elif utterance.offset_s is None and utterance.duration_s < left_s - TOLERANCE_S:
-            rejects.add("shorter than the file, with no offset", f"{name} (it has {left_s:.2f} s)")
+            rejects.add(
+                "with a duration shorter than the file, and no offset",
+                f"{name} (it has {left_s:.2f} s)",
+            )
         elif utterance.offset_s is None:
             kept[name] = replace(utterance, duration_s=left_s)
         else:

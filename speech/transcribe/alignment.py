@@ -5,7 +5,6 @@ between them are aligned frame by frame, and the frames wait on disk meanwhile.
 """
 
 import itertools
-import re
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -33,7 +32,6 @@ _MOST_CELLS = 2_000_000  # frames times words in a stretch, which bounds its mem
 _MOST_PAIRS = 400_000_000  # of words, for the exact search, which keeps a bit for each
 _DOUBTFUL, _UNHEARD = 0.02, 0.001  # confidences
 _SHORT_WORD = 4
-_CUE_TIMES = re.compile(r"\AWEBVTT.*|^(\d+\n)?[\d:.,]+ --> [\d:.,]+.*", re.MULTILINE)
 
 _Tie = tuple[int, int]  # a word, and a frame just before it
 
@@ -44,10 +42,10 @@ class AlignedWord(Word):
 
 
 def written_words(text: str) -> list[str]:
-    """Each after a space, with any punctuation that stands alone. Subtitles lose their times."""
+    """Each after a space, with any punctuation that stands alone."""
     words: list[str] = []
     opening = ""
-    for part in _CUE_TIMES.sub("", text).split():
+    for part in text.split():
         if readings(part)[0]:
             words.append(f"{opening} {part}")
             opening = ""
