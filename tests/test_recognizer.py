@@ -67,7 +67,8 @@ def test_language_comes_from_the_speech_and_not_the_silence_before_it(hear):
 
 
 def test_translation(hear):
-    assert "morning" in words(hear(spoken("german"), language="German", task="translate").text)
+    text = hear(spoken("german"), language="German", task="translate").text
+    assert {"berlin", "and", "have"} <= set(words(text))
 
 
 def test_the_prompt_sets_spellings(hear):

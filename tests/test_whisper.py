@@ -11,6 +11,8 @@ import speech
 from speech.models.whisper.encoder import log_mel
 from speech.models.whisper.model import Whisper
 from speech.nn import device
+from speech.nn.attention import AttentionState, MultiHeadAttention, key_bias
+from speech.nn.bfloat16_attention import FoldedAttention, UnfusedAttention
 from speech.nn.linear import Int8Linear, int8_works
 from speech.text.whisper_tokenizer import WhisperTokenizer
 from speech.transcribe.options import Options
@@ -127,10 +129,33 @@ def test_a_damaged_silence_cache_is_made_again(model, tiny_folder):
 
 
 @pytest.mark.skipif(not int8_works(), reason="no 8-bit kernels")
-def test_int8_stays_close_to_float(model, tiny_folder, tokens):
+@pytest.mark.parametrize("bfloat16", [False, True])
+def test_int8_stays_close_to_float(model, tiny_folder, tokens, bfloat16, monkeypatch):
+    monkeypatch.setattr("speech.models.whisper.model.cpu_has_bfloat16", lambda: bfloat16)
     small = Whisper(tiny_folder, CPU, torch.int8)
-    exact, rounded = (logits(m, [encode(m, "garden")], tokens) for m in (model, small))
-    assert divergence(exact, rounded) < 0.03
+    assert small.decoder.is_folded == bfloat16
+    exact = logits(model, [encode(model, "garden")], tokens)
+
+    audio = [encode(small, name) for name in ("german", "river", "garden")]
+    _, state, _ = small.decoder(tokens[:, :3].repeat(3, 1), small.decoder.start(audio))
+    hidden, _, _ = small.decoder(tokens[:, 3:].repeat(2, 1), state.select([2, 0]))
+    rounded = small.decoder.output(hidden)
+    assert divergence(exact[:, 3:], rounded) < 0.03 < divergence(exact[:, 3:], rounded[1:])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_bfloat16_attention_equals_the_plain_kind(seed):
+    torch.manual_seed(seed)
+    plain = MultiHeadAttention(32, 4)
+    for parameter in plain.parameters():
+        parameter.normal_(std=0.15)
+    query, memory, counts = torch.randn(2, 3, 32), torch.randn(2, 9, 32), torch.randint(4, (2, 9))
+    state, half = plain.start(memory, counts), memory.bfloat16()
+    unprojected = AttentionState(half, half, key_bias(counts, half.dtype)[:, None])
+    wanted = plain(query, state, need_weights=True)[:2]
+    for kind, given in ((UnfusedAttention, state), (FoldedAttention, unprojected)):
+        found = kind(plain)(query, given, need_weights=True)[:2]
+        torch.testing.assert_close(found, wanted, atol=0.02, rtol=0)
 
 
 @pytest.mark.skipif(not int8_works(), reason="no 8-bit kernels")

@@ -199,8 +199,10 @@ class WhisperEngine:
         order = sorted(range(len(clips)), key=lambda index: -clips[index].positions)
         while order:
             longest = clips[order[0]]
+            # Folded audio takes far less than half, but padding would eat a larger batch's gain.
+            audio = len(longest.audio.counts) // (2 if self.model.decoder.is_folded else 1)
             # Each beam keeps its own tokens: about one for every ten positions, and some spare.
-            need = len(longest.audio.counts) + beam_size * (longest.positions // 10 + 32)
+            need = audio + beam_size * (longest.positions // 10 + 32)
             size = max(1, budget // need)
             yield order[:size]
             order = order[size:]

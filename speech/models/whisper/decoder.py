@@ -1,5 +1,6 @@
 """Whisper's text decoder, run a step at a time."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 from speech.models.whisper.config import WhisperConfig
 from speech.models.whisper.encoder import Pooled
 from speech.nn.attention import AttentionState, key_bias
+from speech.nn.bfloat16_attention import FoldedAttention
 from speech.nn.linear import PretrainedLinear
 from speech.nn.transformer import DecoderBlock, History
 
@@ -37,12 +39,9 @@ class DecoderState:
             return self
         beams = count // len(self.memories[0].keys)
         items = [row // beams for row in rows[::beams]]
+        gather = functools.cache(lambda tensor: _gather(tensor, items))  # blocks may share tensors
         memories = [
-            AttentionState(
-                _gather(memory.keys, items),
-                _gather(memory.values, items),
-                None if memory.bias is None else _gather(memory.bias, items),
-            )
+            AttentionState(gather(memory.keys), gather(memory.values), gather(memory.bias))
             for memory in self.memories
         ]
         for history in self.histories:
@@ -73,8 +72,24 @@ class WhisperDecoder(nn.Module):
         self.output = PretrainedLinear(size, config.vocab_size, bias=False)
 
     def start(self, audio: Sequence[Pooled]) -> DecoderState:
-        """The state before any token: each item's audio, projected and padded to one length."""
+        """The state before any token, with each item's audio padded to one length."""
         counts = nn.utils.rnn.pad_sequence([item.counts for item in audio], batch_first=True)
+        if self.is_folded:
+            vectors = [item.vectors.bfloat16() for item in audio]
+            memory = nn.utils.rnn.pad_sequence(vectors, batch_first=True)
+            shared = AttentionState(memory, memory, key_bias(counts, memory.dtype)[:, None])
+            memories = [shared] * len(self.blocks)
+        else:
+            memories = self._projected(audio, counts)
+        size = self.positions.shape[1] // self.heads
+        empty = self.positions.new_empty(2, len(audio), self.heads, 0, size)
+        return DecoderState(memories, [History(empty) for _ in memories])
+
+    @property
+    def is_folded(self) -> bool:
+        return isinstance(self.blocks[0].cross_attention, FoldedAttention)
+
+    def _projected(self, audio: Sequence[Pooled], counts: Tensor) -> list[AttentionState]:
         bias = key_bias(counts, self.positions.dtype)[:, None, None]
         shape = (len(audio), self.heads, counts.shape[1], self.positions.shape[1] // self.heads)
         memories = []
@@ -86,9 +101,8 @@ class WhisperDecoder(nn.Module):
                 keys[index, :, : len(item.counts)] = projected.keys[0]
                 values[index, :, : len(item.counts)] = projected.values[0]
                 keys[index, :, len(item.counts) :] = values[index, :, len(item.counts) :] = 0
-            memories.append(AttentionState(keys, values, bias.clone()))
-        empty = self.positions.new_empty(2, *shape[:2], 0, shape[3])
-        return DecoderState(memories, [History(empty) for _ in memories])
+            memories.append(AttentionState(keys, values, bias))
+        return memories
 
     def forward(
         self,

@@ -14,7 +14,10 @@ from speech.models.whisper.config import POSITION_SAMPLES
 from speech.models.whisper.decoder import WhisperDecoder
 from speech.models.whisper.encoder import Pooled, WhisperEncoder, log_mel, whisper_spectrogram
 from speech.models.whisper.silence import Silence, reference_sound
+from speech.nn.bfloat16_attention import FoldedAttention, UnfusedAttention
+from speech.nn.device import cpu_has_bfloat16
 from speech.nn.linear import quantize
+from speech.nn.transformer import DecoderBlock, EncoderBlock
 
 # Zeros that are still computed after a clip, since the first silent positions do depend on it.
 _MARGIN_POSITIONS = 25
@@ -42,6 +45,8 @@ class Whisper(nn.Module):
         if not decoder:
             del self.decoder
         if dtype == torch.int8:
+            if cpu_has_bfloat16():
+                self._attend_in_bfloat16()
             quantize(self, softmax_layer="decoder.output")
             # While one tensor still points into the mapped file, all of it counts as memory in use.
             for name, parameter in self.named_parameters():
@@ -52,6 +57,13 @@ class Whisper(nn.Module):
         self.spectrogram = whisper_spectrogram(self.config).to(device)
         self.cache_key = f"{checkpoint.fingerprint(folder)}-{str(dtype).removeprefix('torch.')}"
         self._silence_path = cache_dir() / f"silence-1-{self.cache_key}.safetensors"
+
+    def _attend_in_bfloat16(self) -> None:
+        for block in list(self.modules()):
+            if isinstance(block, EncoderBlock):
+                block.attention = UnfusedAttention(block.attention)
+            elif isinstance(block, DecoderBlock):
+                block.set_submodule("cross_attention", FoldedAttention(block.cross_attention))
 
     @cached_property
     def silence(self) -> Silence:

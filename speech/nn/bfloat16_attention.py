@@ -1,0 +1,78 @@
+"""Multi-head attention for inference on a processor that multiplies bfloat16 itself."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from speech.nn.attention import AttentionState, MultiHeadAttention
+
+
+class UnfusedAttention(MultiHeadAttention):
+    """For many queries. torch's fused kernel gains nothing from bfloat16, and plain products do."""
+
+    def __init__(self, source: MultiHeadAttention) -> None:
+        super().__init__(source.query.in_features, source.heads)
+        self.query, self.output = source.query, source.output
+        self.key, self.value = source.key, source.value
+
+    def _attend(
+        self, query: Tensor, state: AttentionState, need_weights: bool
+    ) -> tuple[Tensor, Tensor | None]:
+        query, keys, values = (
+            part.to(torch.bfloat16, memory_format=torch.contiguous_format)
+            for part in (query, state.keys, state.values)
+        )
+        scores = query.mul_(query.shape[-1] ** -0.5) @ keys.mT
+        if state.bias is not None:
+            scores += state.bias.bfloat16()
+        weights = scores.softmax(-1)
+        return (weights @ values).float(), weights.float() if need_weights else None
+
+
+class FoldedAttention(nn.Module):
+    """For a few queries on a long memory, which is never projected.
+
+    The key projection is applied to each query instead, and the value projection to each context
+    (DeepSeek-AI, 2024, section 2.1.2). That is more arithmetic on far fewer bytes, since all heads
+    and all layers read one copy of the memory.
+    """
+
+    def __init__(self, source: MultiHeadAttention) -> None:
+        super().__init__()
+        self.query, self.output = source.query, source.output
+        keys, values = (
+            layer.weight.float().unflatten(0, (source.heads, -1))
+            for layer in (source.key, source.value)
+        )
+        self.keys = (keys * keys.shape[1] ** -0.5).bfloat16()  # (heads, D / heads, D)
+        self.values = values.mT.contiguous().bfloat16()  # (heads, D, D / heads)
+        self.value_bias = source.value.bias.to(torch.float32, copy=True)
+
+    def forward(
+        self,
+        query: Tensor,
+        state: AttentionState,
+        *,
+        need_weights: bool = False,
+        singly: Sequence[AttentionState] = (),
+    ) -> tuple[Tensor, Tensor | None, AttentionState]:
+        """As `MultiHeadAttention`. The keys and values are both the memory, (B, T, D)."""
+        query = self.query(query).bfloat16()
+        weights = None
+        if singly:
+            context = torch.cat([self._attend(one, state)[0] for one in query.split(1, 1)], 1)
+        else:
+            context, found = self._attend(query, state)
+            weights = found.float() if need_weights else None
+        return self.output(context + self.value_bias), weights, state
+
+    def _attend(self, query: Tensor, state: AttentionState) -> tuple[Tensor, Tensor]:
+        assert state.bias is not None
+        (batch, count, size), heads = query.shape, len(self.keys)
+        folded = query.view(batch * count, heads, -1).transpose(0, 1).contiguous() @ self.keys
+        folded = folded.transpose(0, 1).reshape(batch, count * heads, size)
+        weights = (folded @ state.keys.mT).add_(state.bias).softmax(-1)
+        mixed = (weights @ state.values).view(batch * count, heads, size)
+        context = (mixed.transpose(0, 1).contiguous() @ self.values).transpose(0, 1)
+        return context.reshape(query.shape), weights.unflatten(1, (count, heads)).transpose(1, 2)
