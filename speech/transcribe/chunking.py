@@ -20,7 +20,7 @@ _LONG_PAUSE = _frames(2.0)  # always ends a chunk
 _SHORT_PAUSE = _frames(0.1)  # a shorter one may be a consonant inside a word
 _MIN_SPEECH = _frames(0.1)
 # Longer chunks give the model more context, but every token reads all of its chunk again.
-MAX_CHUNK_S = 15.0
+MAX_CHUNK_S = 20.0
 _MIN_CHUNK_SHARE = 0.3
 # Where there is no pause to cut in, both chunks run this far past the cut.
 _OVERLAP = _frames(1.0)
