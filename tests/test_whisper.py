@@ -129,11 +129,14 @@ def test_a_damaged_silence_cache_is_made_again(model, tiny_folder):
 
 
 @pytest.mark.skipif(not int8_works(), reason="no 8-bit kernels")
-@pytest.mark.parametrize("bfloat16", [False, True])
-def test_int8_stays_close_to_float(model, tiny_folder, tokens, bfloat16, monkeypatch):
+@pytest.mark.parametrize(("bfloat16", "amd"), [(False, True), (True, False), (True, True)])
+def test_int8_stays_close_to_float(model, tiny_folder, tokens, bfloat16, amd, monkeypatch):
     monkeypatch.setattr("speech.models.whisper.model.cpu_has_bfloat16", lambda: bfloat16)
+    monkeypatch.setattr("speech.models.whisper.model.cpu_is_amd", lambda: amd)
     small = Whisper(tiny_folder, CPU, torch.int8)
     assert small.decoder.is_folded == bfloat16
+    unfused = any(isinstance(module, UnfusedAttention) for module in small.modules())
+    assert unfused == (bfloat16 and amd)
     exact = logits(model, [encode(model, "garden")], tokens)
 
     audio = [encode(small, name) for name in ("german", "river", "garden")]

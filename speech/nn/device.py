@@ -48,3 +48,7 @@ def cpu_has_bfloat16() -> bool:
     """Whether the processor multiplies bfloat16 itself. Emulating it is slower than float32."""
     capabilities = torch.cpu.get_capabilities()
     return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+
+
+def cpu_is_amd() -> bool:
+    return bool(torch.cpu.get_capabilities().get("sse4a"))  # which Intel has never had

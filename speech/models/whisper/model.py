@@ -15,7 +15,7 @@ from speech.models.whisper.decoder import WhisperDecoder
 from speech.models.whisper.encoder import Pooled, WhisperEncoder, log_mel, whisper_spectrogram
 from speech.models.whisper.silence import Silence, reference_sound
 from speech.nn.bfloat16_attention import FoldedAttention, UnfusedAttention
-from speech.nn.device import cpu_has_bfloat16
+from speech.nn.device import cpu_has_bfloat16, cpu_is_amd
 from speech.nn.linear import quantize
 from speech.nn.transformer import DecoderBlock, EncoderBlock
 
@@ -60,7 +60,9 @@ class Whisper(nn.Module):
 
     def _attend_in_bfloat16(self) -> None:
         for block in list(self.modules()):
-            if isinstance(block, EncoderBlock):
+            # The encoder's attention is bound by arithmetic, and in bfloat16 that takes a Xeon
+            # twice as long as in float32. The decoder's is bound by memory, and gains on both.
+            if isinstance(block, EncoderBlock) and cpu_is_amd():
                 block.attention = UnfusedAttention(block.attention)
             elif isinstance(block, DecoderBlock):
                 block.set_submodule("cross_attention", FoldedAttention(block.cross_attention))
