@@ -12,7 +12,7 @@ from speech.models.whisper.encoder import log_mel
 from speech.models.whisper.model import Whisper
 from speech.nn import device
 from speech.nn.attention import AttentionState, MultiHeadAttention, key_bias
-from speech.nn.bfloat16_attention import FoldedAttention, UnfusedAttention
+from speech.nn.cpu_attention import FoldedAttention, UnfusedAttention
 from speech.nn.linear import Int8Linear, int8_works
 from speech.text.whisper_tokenizer import WhisperTokenizer
 from speech.transcribe.options import Options
@@ -129,14 +129,19 @@ def test_a_damaged_silence_cache_is_made_again(model, tiny_folder):
 
 
 @pytest.mark.skipif(not int8_works(), reason="no 8-bit kernels")
-@pytest.mark.parametrize(("bfloat16", "amd"), [(False, True), (True, False), (True, True)])
-def test_int8_stays_close_to_float(model, tiny_folder, tokens, bfloat16, amd, monkeypatch):
-    monkeypatch.setattr("speech.models.whisper.model.cpu_has_bfloat16", lambda: bfloat16)
-    monkeypatch.setattr("speech.models.whisper.model.cpu_is_amd", lambda: amd)
+@pytest.mark.parametrize(
+    ("has", "folded", "unfused"),
+    [
+        ("avx2 sse4a", False, False),
+        ("avx512_f avx512_bf16", True, False),
+        ("avx512_f avx512_bf16 sse4a", True, True),
+    ],
+)
+def test_int8_stays_close_to_float(model, tiny_folder, tokens, has, folded, unfused, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: dict.fromkeys(has.split(), True))
     small = Whisper(tiny_folder, CPU, torch.int8)
-    assert small.decoder.is_folded == bfloat16
-    unfused = any(isinstance(module, UnfusedAttention) for module in small.modules())
-    assert unfused == (bfloat16 and amd)
+    assert small.decoder.is_folded == folded
+    assert any(isinstance(module, UnfusedAttention) for module in small.modules()) == unfused
     exact = logits(model, [encode(model, "garden")], tokens)
 
     audio = [encode(small, name) for name in ("german", "river", "garden")]
@@ -147,18 +152,22 @@ def test_int8_stays_close_to_float(model, tiny_folder, tokens, bfloat16, amd, mo
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_bfloat16_attention_equals_the_plain_kind(seed):
+def test_rearranged_attention_equals_the_plain_kind(seed):
     torch.manual_seed(seed)
     plain = MultiHeadAttention(32, 4)
     for parameter in plain.parameters():
         parameter.normal_(std=0.15)
     query, memory, counts = torch.randn(2, 3, 32), torch.randn(2, 9, 32), torch.randint(4, (2, 9))
-    state, half = plain.start(memory, counts), memory.bfloat16()
-    unprojected = AttentionState(half, half, key_bias(counts, half.dtype)[:, None])
+    state = plain.start(memory, counts)
     wanted = plain(query, state, need_weights=True)[:2]
-    for kind, given in ((UnfusedAttention, state), (FoldedAttention, unprojected)):
-        found = kind(plain)(query, given, need_weights=True)[:2]
-        torch.testing.assert_close(found, wanted, atol=0.02, rtol=0)
+    cases = [(UnfusedAttention(plain), state, 0.02)]
+    for dtype, within in ((torch.bfloat16, 0.02), (torch.float32, 1e-5)):
+        shared = AttentionState(*[memory.to(dtype)] * 2, key_bias(counts, dtype)[:, None])
+        cases.append((FoldedAttention(plain, dtype), shared, within))
+    for layer, given, within in cases:
+        found = layer(query, given, need_weights=True)[:2]
+        torch.testing.assert_close(found, wanted, atol=within, rtol=0)
+        torch.testing.assert_close(layer(query, given)[0], wanted[0], atol=within, rtol=0)
 
 
 @pytest.mark.skipif(not int8_works(), reason="no 8-bit kernels")

@@ -50,5 +50,10 @@ def cpu_has_bfloat16() -> bool:
     return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
 
 
-def cpu_is_amd() -> bool:
-    return bool(torch.cpu.get_capabilities().get("sse4a"))  # which Intel has never had
+def cpu_attention_dtype() -> torch.dtype | None:
+    """The type for `cpu_attention`'s layers, or None where they are not known to pay."""
+    capabilities = torch.cpu.get_capabilities()
+    # Only AMD has SSE4a. A Xeon's vector units multiply bfloat16 at half the speed of float32.
+    if capabilities.get("avx512_bf16") and capabilities.get("sse4a"):
+        return torch.bfloat16
+    return torch.float32 if capabilities.get("avx512_f") else None

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from speech.models.whisper.config import WhisperConfig
 from speech.models.whisper.encoder import Pooled
 from speech.nn.attention import AttentionState, key_bias
-from speech.nn.bfloat16_attention import FoldedAttention
+from speech.nn.cpu_attention import FoldedAttention
 from speech.nn.linear import PretrainedLinear
 from speech.nn.transformer import DecoderBlock, History
 
@@ -74,8 +74,8 @@ class WhisperDecoder(nn.Module):
     def start(self, audio: Sequence[Pooled]) -> DecoderState:
         """The state before any token, with each item's audio padded to one length."""
         counts = nn.utils.rnn.pad_sequence([item.counts for item in audio], batch_first=True)
-        if self.is_folded:
-            vectors = [item.vectors.bfloat16() for item in audio]
+        if isinstance(first := self.blocks[0].cross_attention, FoldedAttention):
+            vectors = [item.vectors.to(first.keys.dtype) for item in audio]
             memory = nn.utils.rnn.pad_sequence(vectors, batch_first=True)
             shared = AttentionState(memory, memory, key_bias(counts, memory.dtype)[:, None])
             memories = [shared] * len(self.blocks)

@@ -14,8 +14,8 @@ from speech.models.whisper.config import POSITION_SAMPLES
 from speech.models.whisper.decoder import WhisperDecoder
 from speech.models.whisper.encoder import Pooled, WhisperEncoder, log_mel, whisper_spectrogram
 from speech.models.whisper.silence import Silence, reference_sound
-from speech.nn.bfloat16_attention import FoldedAttention, UnfusedAttention
-from speech.nn.device import cpu_has_bfloat16, cpu_is_amd
+from speech.nn.cpu_attention import FoldedAttention, UnfusedAttention
+from speech.nn.device import cpu_attention_dtype
 from speech.nn.linear import quantize
 from speech.nn.transformer import DecoderBlock, EncoderBlock
 
@@ -45,8 +45,8 @@ class Whisper(nn.Module):
         if not decoder:
             del self.decoder
         if dtype == torch.int8:
-            if cpu_has_bfloat16():
-                self._attend_in_bfloat16()
+            if attention_dtype := cpu_attention_dtype():
+                self._rearrange_attention(attention_dtype)
             quantize(self, softmax_layer="decoder.output")
             # While one tensor still points into the mapped file, all of it counts as memory in use.
             for name, parameter in self.named_parameters():
@@ -58,14 +58,13 @@ class Whisper(nn.Module):
         self.cache_key = f"{checkpoint.fingerprint(folder)}-{str(dtype).removeprefix('torch.')}"
         self._silence_path = cache_dir() / f"silence-1-{self.cache_key}.safetensors"
 
-    def _attend_in_bfloat16(self) -> None:
+    def _rearrange_attention(self, dtype: torch.dtype) -> None:
         for block in list(self.modules()):
-            # The encoder's attention is bound by arithmetic, and in bfloat16 that takes a Xeon
-            # twice as long as in float32. The decoder's is bound by memory, and gains on both.
-            if isinstance(block, EncoderBlock) and cpu_is_amd():
+            if isinstance(block, EncoderBlock) and dtype == torch.bfloat16:
                 block.attention = UnfusedAttention(block.attention)
             elif isinstance(block, DecoderBlock):
-                block.set_submodule("cross_attention", FoldedAttention(block.cross_attention))
+                folded = FoldedAttention(block.cross_attention, dtype)
+                block.set_submodule("cross_attention", folded)
 
     @cached_property
     def silence(self) -> Silence:

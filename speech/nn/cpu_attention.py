@@ -1,4 +1,4 @@
-"""Multi-head attention for inference on a processor that multiplies bfloat16 itself."""
+"""Multi-head attention for inference, rearranged for what a processor does fastest."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,7 @@ from speech.nn.attention import AttentionState, MultiHeadAttention
 
 
 class UnfusedAttention(MultiHeadAttention):
-    """For many queries. torch's fused kernel gains nothing from bfloat16, and plain products do."""
+    """For many queries, as plain bfloat16 products: torch's fused kernel gains nothing from it."""
 
     def __init__(self, source: MultiHeadAttention) -> None:
         super().__init__(source.query.in_features, source.heads)
@@ -38,15 +38,15 @@ class FoldedAttention(nn.Module):
     and all layers read one copy of the memory.
     """
 
-    def __init__(self, source: MultiHeadAttention) -> None:
+    def __init__(self, source: MultiHeadAttention, dtype: torch.dtype) -> None:
         super().__init__()
         self.query, self.output = source.query, source.output
         keys, values = (
             layer.weight.float().unflatten(0, (source.heads, -1))
             for layer in (source.key, source.value)
         )
-        self.keys = (keys * keys.shape[1] ** -0.5).bfloat16()  # (heads, D / heads, D)
-        self.values = values.mT.contiguous().bfloat16()  # (heads, D, D / heads)
+        self.keys = (keys * keys.shape[1] ** -0.5).to(dtype)  # (heads, D / heads, D)
+        self.values = values.mT.contiguous().to(dtype)  # (heads, D, D / heads)
         self.value_bias = source.value.bias.to(torch.float32, copy=True)
 
     def forward(
@@ -58,21 +58,30 @@ class FoldedAttention(nn.Module):
         singly: Sequence[AttentionState] = (),
     ) -> tuple[Tensor, Tensor | None, AttentionState]:
         """As `MultiHeadAttention`. The keys and values are both the memory, (B, T, D)."""
-        query = self.query(query).bfloat16()
-        weights = None
+        query = self.query(query).to(self.keys.dtype)
         if singly:
-            context = torch.cat([self._attend(one, state)[0] for one in query.split(1, 1)], 1)
+            parts = [self._attend(one, state, need_weights)[0] for one in query.split(1, 1)]
+            context, weights = torch.cat(parts, 1), None
         else:
-            context, found = self._attend(query, state)
-            weights = found.float() if need_weights else None
+            context, weights = self._attend(query, state, need_weights)
         return self.output(context + self.value_bias), weights, state
 
-    def _attend(self, query: Tensor, state: AttentionState) -> tuple[Tensor, Tensor]:
+    def _attend(
+        self, query: Tensor, state: AttentionState, need_weights: bool
+    ) -> tuple[Tensor, Tensor | None]:
         assert state.bias is not None
         (batch, count, size), heads = query.shape, len(self.keys)
         folded = query.view(batch * count, heads, -1).transpose(0, 1).contiguous() @ self.keys
         folded = folded.transpose(0, 1).reshape(batch, count * heads, size)
-        weights = (folded @ state.keys.mT).add_(state.bias).softmax(-1)
-        mixed = (weights @ state.values).view(batch * count, heads, size)
-        context = (mixed.transpose(0, 1).contiguous() @ self.values).transpose(0, 1)
-        return context.reshape(query.shape), weights.unflatten(1, (count, heads)).transpose(1, 2)
+        weights = None
+        if need_weights or folded.dtype == torch.bfloat16:
+            found = (folded @ state.keys.mT).add_(state.bias).softmax(-1)
+            mixed = found @ state.values
+            if need_weights:
+                weights = found.unflatten(1, (count, heads)).transpose(1, 2).float()
+        else:
+            mixed = nn.functional.scaled_dot_product_attention(
+                *(part[:, None] for part in (folded, state.keys, state.values, state.bias)), scale=1
+            )
+        mixed = mixed.reshape(batch * count, heads, size).transpose(0, 1).contiguous()
+        return (mixed @ self.values).transpose(0, 1).reshape(query.shape), weights
