@@ -19,6 +19,9 @@ def start_torch(threads: int, *, training: bool = False) -> None:
             libc.mallopt(_M_MMAP_THRESHOLD, (1024 if training else 16) << 20)
             libc.mallopt(_M_TRIM_THRESHOLD, (1024 if training else 64) << 20)
             libc.mallopt(_M_ARENA_MAX, 1)
+    if not training:
+        # oneDNN keeps the kernels of 1024 shapes, and they pin the freed memory between them.
+        os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "32")
     # The import makes hundreds of thousands of lasting objects, which the collector would scan
     # again and again.
     gc.disable()

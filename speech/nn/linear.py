@@ -2,10 +2,11 @@
 
 import functools
 import warnings
-from concurrent.futures import ThreadPoolExecutor
 
 import torch
 from torch import Tensor, nn
+
+from speech.nn.lanes import in_lanes
 
 # Without VNNI, x86 adds pairs of products in 16 bits, so one factor must give up a bit.
 # The weights do, because the inputs have the larger outliers.
@@ -78,12 +79,5 @@ def quantize(model: nn.Module, softmax_layer: str) -> None:
     names = [name for name, layer in model.named_modules() if isinstance(layer, nn.Linear)]
     # Packing a layer uses one core, so layers are packed side by side, the largest first.
     names.sort(key=lambda name: name != softmax_layer)
-    threads = torch.get_num_threads()
-    try:
-        with (
-            warnings.catch_warnings(action="ignore"),
-            ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,)) as pool,
-        ):
-            list(pool.map(replace, names))
-    finally:
-        torch.set_num_threads(threads)
+    with warnings.catch_warnings(action="ignore"):
+        in_lanes(replace, names, torch.get_num_threads())

@@ -40,7 +40,7 @@ class BiRNNEngine:
     def __init__(
         self, path: Path, device: torch.device, dtype: torch.dtype, decoding: dict[str, Any]
     ) -> None:
-        self.model = BiRNN.load(path, device, dtype)
+        self.model, self.device = BiRNN.load(path, device, dtype), device
         self.sample_rate = self.model.features.sample_rate
         self.longest_clip_s = self.model.config.longest_clip_s
         self.languages = [self.model.config.language]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from speech.audio.resampling import Samples
@@ -37,6 +38,7 @@ class Engine(Protocol[Encoded]):
     sample_rate: int
     longest_clip_s: float
     languages: list[str]
+    device: torch.device
 
     def resolve(self, options: Options) -> Options:
         """`options` with the language as a code, or a `SpeechError` if they cannot be met."""

@@ -16,7 +16,7 @@ from speech.transcribe.assembly import Assembler, sentences
 from speech.transcribe.chunking import Chunk, Chunker
 from speech.transcribe.engine import Engine
 from speech.transcribe.options import Options
-from speech.transcribe.reader import read_chunks
+from speech.transcribe.reader import encode_chunks, read_chunks
 from speech.transcribe.transcript import Segment, Transcript
 
 # Speech gathered before the model runs. The first round is short so that text appears soon;
@@ -152,7 +152,7 @@ def _rounds(steps: Iterable[_Step]) -> Iterator[list[_Step]]:
 def _read(steps: list[_Step], engine: Engine[Any], options: Options) -> Iterator[_Event]:
     jobs = [step.job for step in steps for _ in step.chunks]
     chunks = [chunk for step in steps for _, chunk in step.chunks]
-    encoded = [engine.encode(chunk.samples) for chunk in chunks]
+    encoded = encode_chunks(engine, chunks)
     languages = _languages(jobs, chunks, encoded, engine)
     results = read_chunks(engine, chunks, encoded, languages, options)
     del encoded

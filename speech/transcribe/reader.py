@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from speech.nn.lanes import in_lanes, lane_count
 from speech.transcribe import checking, guard
 from speech.transcribe.chunking import Chunk
 from speech.transcribe.engine import Engine
@@ -17,6 +18,13 @@ _MIN_RETRY_S = 3.0  # the halves of a shorter chunk have too little context to d
 class Checked(NamedTuple):
     words: list[Word]
     dropped: list[Word]
+
+
+def encode_chunks(engine: Engine[Any], chunks: Sequence[Chunk]) -> list[Any]:
+    sounds = [chunk.samples for chunk in chunks]
+    # An engine loads parts of itself on first use, which two lanes would both do.
+    first = list(map(engine.encode, sounds[:1]))
+    return first + in_lanes(engine.encode, sounds[1:], lane_count(engine.device))
 
 
 def read_chunks(
@@ -50,7 +58,7 @@ def read_chunks(
     again = read_chunks(
         engine,
         halves,
-        [engine.encode(half.samples) for half in halves],
+        encode_chunks(engine, halves),
         [languages[index] for index in doubtful for _ in range(2)],
         options,
     )

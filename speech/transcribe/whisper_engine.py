@@ -1,9 +1,11 @@
 """Transcribing clips with Whisper."""
 
 import bisect
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 
 import torch
 from torch import Tensor
@@ -18,6 +20,7 @@ from speech.models.whisper.config import POSITION_SAMPLES, SAMPLE_RATE
 from speech.models.whisper.encoder import Pooled, levelled
 from speech.models.whisper.model import Whisper
 from speech.models.whisper.scorer import DraftScorer, Guess, WhisperScorer
+from speech.nn.lanes import in_lanes, lane_count, shares
 from speech.text.languages import language_code
 from speech.text.whisper_tokenizer import WhisperTokenizer
 from speech.transcribe.engine import Reading
@@ -29,6 +32,7 @@ _ENGLISH_ONLY_VOCABULARY = 51_864
 # The decoder's keys and values for one batch. More shares its weights among more clips.
 _BATCH_BYTES = {"cpu": 192 << 20, "cuda": 2 << 30}
 _MIN_BATCH_POSITIONS = 3000  # so that the largest models still batch
+_LEAST_FOR_LANES = 8  # clips; each lane reads all the weights for its own batch
 # English takes about 4 tokens a second, and scripts that are spelled in bytes up to ten times that.
 _MAX_TOKENS_PER_S = 40
 # Beams share their clip's keys and values, so three cost little more than one.
@@ -47,7 +51,7 @@ class WhisperEngine:
     sample_rate = SAMPLE_RATE
 
     def __init__(self, model: Whisper, *, skip_padding: bool) -> None:
-        self.model, folder, device = model, model.folder, model.device
+        self.model, self.device, folder = model, model.device, model.folder
         self.tokenizer = WhisperTokenizer(folder)
         self._skip_padding = skip_padding
         config, settings = self.model.config, read_settings(folder)
@@ -63,7 +67,7 @@ class WhisperEngine:
         listed = [pair for pair in every if list(pair) in settings.get("alignment_heads", [])]
         self._alignment_heads = listed or every[len(every) // 2 :]
 
-        self._banned = torch.zeros(2, config.vocab_size, device=device)
+        self._banned = torch.zeros(2, config.vocab_size, device=self.device)
         self._banned[:, self.tokenizer.end + 1 :] = -torch.inf
         symbols = [t for t in settings.get("suppress_tokens") or [] if 0 <= t < self.tokenizer.end]
         self._banned[:, symbols] = -torch.inf
@@ -120,7 +124,6 @@ class WhisperEngine:
     ) -> list[Reading]:
         return self.search(clips, languages, options, timed=True)
 
-    @torch.inference_mode()
     def search(
         self,
         clips: Sequence[Clip],
@@ -141,14 +144,20 @@ class WhisperEngine:
             hotwords = [self._hotwords(dict.fromkeys(options.hotwords, _HOTWORD_BONUS))] * len(
                 clips
             )
-        found: dict[int, Reading] = {}
-        beam_size = options.beam_size or _BEAM_SIZE
-        for batch in self._batches(clips, beam_size):
+        abandoned = threading.Event()
+
+        @torch.inference_mode()
+        def read(batch: list[int]) -> list[Reading]:
             starts = [self.start_tokens(languages[index], options.task) for index in batch]
             chosen = [clips[index] for index in batch]
             own = [hotwords[index] for index in batch] if hotwords else []
-            readings = self._read_batch(chosen, starts, own, options, timed, guess)
-            found.update(zip(batch, readings, strict=True))
+            return self._read_batch(chosen, starts, own, options, timed, guess, abandoned)
+
+        shared = self.model.decoder.is_folded and len(clips) >= _LEAST_FOR_LANES
+        lanes = lane_count(self.device) if shared else 1
+        batches = list(self._batches(clips, options.beam_size or _BEAM_SIZE, lanes))
+        readings = in_lanes(read, batches, lanes, abandoned)
+        found = dict(zip(chain(*batches), chain(*readings), strict=True))
         return [found[index] for index in range(len(clips))]
 
     @property
@@ -191,21 +200,26 @@ class WhisperEngine:
     def _tensor(self, tokens: list[list[int]]) -> Tensor:
         return torch.tensor(tokens, device=self.model.device)
 
-    def _batches(self, clips: Sequence[Clip], beam_size: int) -> Iterator[list[int]]:
+    def _batches(
+        self, clips: Sequence[Clip], beam_size: int, lanes: int = 1
+    ) -> Iterator[list[int]]:
         """Indices of clips of similar length, as many at once as the memory budget allows."""
         config = self.model.config
         position_bytes = 2 * config.decoder_layers * config.d_model * self.model.dtype.itemsize
         budget = max(_BATCH_BYTES[self.model.device.type] // position_bytes, _MIN_BATCH_POSITIONS)
         order = sorted(range(len(clips)), key=lambda index: -clips[index].positions)
-        while order:
-            longest = clips[order[0]]
-            # Folded audio takes far less than half, but padding would eat a larger batch's gain.
-            audio = len(longest.audio.counts) // (2 if self.model.decoder.is_folded else 1)
-            # Each beam keeps its own tokens: about one for every ten positions, and some spare.
-            need = audio + beam_size * (longest.positions // 10 + 32)
-            size = max(1, budget // need)
-            yield order[:size]
-            order = order[size:]
+        # A longer clip takes more steps, and each step is slower.
+        costs = [clips[index].positions ** 1.5 for index in order]
+        for left in shares(order, costs, lanes):
+            while left:
+                longest = clips[left[0]]
+                # Folded audio takes far less than half, but a larger batch has more padding.
+                audio = len(longest.audio.counts) // (2 if self.model.decoder.is_folded else 1)
+                # Each beam keeps its own tokens: about one for every ten positions, and some spare.
+                need = audio + beam_size * (longest.positions // 10 + 32)
+                size = max(1, budget // need)
+                yield left[:size]
+                left = left[size:]
 
     def _read_batch(
         self,
@@ -215,6 +229,7 @@ class WhisperEngine:
         options: Options,
         timed: bool,
         guess: Guess | None,
+        abandoned: threading.Event,
     ) -> list[Reading]:
         decoder, context = self.model.decoder, self._context(options)
         prompts = self._tensor([context + start for start in starts])
@@ -235,7 +250,7 @@ class WhisperEngine:
             end_token=self.tokenizer.end,
             beam_size=options.beam_size or _BEAM_SIZE,
             device=self.model.device,
-            give_up=is_looping,
+            give_up=lambda tokens: abandoned.is_set() or is_looping(tokens),
         )
         readings = []
         for index, found in enumerate(hypotheses):
