@@ -80,8 +80,9 @@ class FoldedAttention(nn.Module):
             if need_weights:
                 weights = found.unflatten(1, (count, heads)).transpose(1, 2).float()
         else:
+            memory, bias = state.keys[:, None], state.bias[:, None]
             mixed = nn.functional.scaled_dot_product_attention(
-                *(part[:, None] for part in (folded, state.keys, state.values, state.bias)), scale=1
+                folded[:, None], memory, memory, bias, scale=1
             )
         mixed = mixed.reshape(batch * count, heads, size).transpose(0, 1).contiguous()
         return (mixed @ self.values).transpose(0, 1).reshape(query.shape), weights
