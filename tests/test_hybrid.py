@@ -116,17 +116,27 @@ def test_skipped_speech_is_read_again_and_a_doubled_phrase_goes(hybrid, monkeypa
     assert errors(f"{TEXTS['river']} {TEXTS['train']}", heard.text) == 0
 
 
-@pytest.mark.parametrize("names", [["garden"], ["letter", "river", "wake-and-command"], ["german"]])
-def test_drafts_give_the_greedy_text_in_fewer_passes(hybrid, plain, names):
-    def read(engine):
-        clip, passes = engine.encode(joined(*names)[0]), []
-        with engine.model.decoder.register_forward_hook(lambda *_: passes.append(1)):
-            (reading,) = engine.read([clip], ["en"], Options(beam_size=1))
-        return [word.word for word in reading.words], len(passes)
+def greedily(recognizer, samples):
+    """The words, and the decoder's passes."""
+    engine, passes = recognizer._engine, []
+    with engine.model.decoder.register_forward_hook(lambda *_: passes.append(1)):
+        (reading,) = engine.read([engine.encode(samples)], ["en"], Options(beam_size=1))
+    return [word.word for word in reading.words], len(passes)
 
-    (text, passes), (wanted, steps) = read(hybrid._engine), read(plain._engine)
+
+@pytest.mark.parametrize("names", [["garden"], ["letter", "river", "wake-and-command"], ["german"]])
+def test_drafts_give_the_greedy_text_in_fewer_passes(hybrid, plain, names, monkeypatch):
+    monkeypatch.setattr("speech.transcribe.hybrid_engine._MOST_DRAFTED_POSITIONS", 1500)
+    samples = joined(*names)[0]
+    (text, passes), (wanted, steps) = greedily(hybrid, samples), greedily(plain, samples)
     assert text == wanted
     assert passes <= (steps if names == ["german"] else 0.7 * steps)
+
+
+@pytest.mark.parametrize(("seconds", "drafted"), [(3, True), (6, False)])
+def test_only_a_short_clip_is_drafted(hybrid, seconds, drafted):
+    words, passes = greedily(hybrid, joined("garden", "river")[0][: seconds * RATE])
+    assert (passes <= len(words)) == drafted
 
 
 @pytest.mark.parametrize(

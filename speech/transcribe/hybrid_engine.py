@@ -26,6 +26,8 @@ from speech.transcribe.whisper_engine import Clip, WhisperEngine
 _BASE_DIGEST = "608789a122605049"
 _HOTWORD_BONUS = 6.0  # in nats; at 7.5, absent hotwords begin to be written
 _LIKE_HEARD = 62  # in percent of the letters
+# 3.5 s. Every guessed token attends to the whole clip, which past that costs more than it saves.
+_MOST_DRAFTED_POSITIONS = 175
 
 
 def has_head(model: Whisper) -> bool:
@@ -74,7 +76,8 @@ class HybridEngine(WhisperEngine):
         heard = hear(self.head, [clip.sound for clip in clips])
         # Several clips are read faster as a batch, which shares each pass among them.
         alone = options.beam_size == len(clips) == 1
-        guess = Draft(heard[0].text, self.tokenizer).after if alone else None
+        drafted = alone and clips[0].positions <= _MOST_DRAFTED_POSITIONS
+        guess = Draft(heard[0].text, self.tokenizer).after if drafted else None
         bonuses = [_bonuses(options.hotwords, it.text) for it in heard if options.hotwords]
         found = self.search(clips, ["en"] * len(clips), options, guess=guess, bonuses=bonuses)
         return list(map(_timed, found, heard))
