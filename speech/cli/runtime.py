@@ -20,8 +20,10 @@ def start_torch(threads: int, *, training: bool = False) -> None:
             libc.mallopt(_M_TRIM_THRESHOLD, (1024 if training else 64) << 20)
             libc.mallopt(_M_ARENA_MAX, 1)
     if not training:
-        # oneDNN keeps the kernels of 1024 shapes, and they pin the freed memory between them.
-        os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "32")
+        # oneDNN and torch each keep the kernels of 1024 shapes, which fill slowly, and pin the
+        # freed memory between them.
+        for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+            os.environ.setdefault(name, "32")
     # The import makes hundreds of thousands of lasting objects, which the collector would scan
     # again and again.
     gc.disable()
