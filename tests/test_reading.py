@@ -45,6 +45,15 @@ def test_widths_and_channel_counts(tmp_path, subtype, channels):
     assert_tone(Recording(tmp_path / "a.wav").read(RATE), 1)
 
 
+def test_tags_need_not_be_unicode(tmp_path):
+    with soundfile.SoundFile(tmp_path / "a.wav", "w", RATE, 1) as file:
+        file.title = "Cafe?"
+        file.write(tone(1))
+    latin = (tmp_path / "a.wav").read_bytes().replace(b"Cafe?", b"Caf\xe9!")
+    (tmp_path / "a.wav").write_bytes(latin)
+    assert_tone(Recording(tmp_path / "a.wav").read(RATE), 1)
+
+
 def test_eight_planar_channels(tmp_path):
     path = encode(tmp_path / "a", np.tile(tone(1), (8, 1)).T, RATE, "wv", "wavpack")
     assert_tone(Recording(path).read(RATE), 1)

@@ -21,6 +21,8 @@ File = str | Path | int  # a path, standard input, or the descriptor of a file t
 _OPEN_OPTIONS = {"protocol_whitelist": "none"}
 # FFmpeg would otherwise study seconds of a stream before it gave any.
 _LIVE_OPTIONS = {"analyzeduration": "1", "max_probe_packets": "1"}
+# PyAV 18, the last for Python 3.11, refuses a file whose tags are not UTF-8 unless told not to.
+_LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__ < "19" else {}
 # Formats whose header states a duration. For the rest FFmpeg estimates one from the bit rate.
 _STATE_DURATION = {"flac", "mov", "matroska", "aiff", "caf", "wv", "asf"}
 _DURATION_TOLERANCE_S = 0.5
@@ -61,7 +63,7 @@ def open_container(path: File, *, live: bool = False) -> Iterator[InputContainer
         if live and not file.seekable():
             file, options = _Arriving(file), _OPEN_OPTIONS | _LIVE_OPTIONS
         try:
-            container = av.open(file, "r", options=options, metadata_errors="replace")
+            container = av.open(file, "r", options=options, **_LENIENT_TAGS)
         except (av.FFmpegError, OSError) as error:
             if head[4:8] == b"ftyp":
                 cause = "this MP4 file has no usable index; it may have been cut off"
@@ -76,7 +78,8 @@ def has_audio(path: Path) -> bool | None:
     """Whether the file has an audio track, or None if it does not open."""
     try:
         with open_container(path) as container:
-            return any(stream.codec_context and stream.rate for stream in container.streams.audio)
+            codecs = (stream.codec_context for stream in container.streams.audio)
+            return any(codec and codec.sample_rate for codec in codecs)
     except (UnreadableError, OSError):
         return None
 

@@ -213,8 +213,9 @@ def _audio_stream(container: InputContainer) -> AudioStream:
     stream = container.streams.best("audio")
     if not isinstance(stream, AudioStream) or stream.codec_context is None:
         raise UnreadableError("its audio is in a codec that cannot be decoded")
-    if stream.sample_rate and stream.channels:
-        _check_limits(stream.sample_rate, stream.channels)
+    codec = stream.codec_context
+    if codec.sample_rate and codec.channels:
+        _check_limits(codec.sample_rate, codec.channels)
     return stream
 
 
