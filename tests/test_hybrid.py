@@ -10,9 +10,7 @@ import soundfile
 import speech
 from speech.models.checkpoint import shipped_model
 from speech.models.whisper.checkpoint import find_checkpoint
-from speech.transcribe.drafts import Draft
 from speech.transcribe.hybrid_engine import HybridEngine
-from speech.transcribe.options import Options
 from speech.transcribe.recognizer import Recognizer
 from speech.transcribe.transcript import Word
 from speech.transcribe.whisper_engine import WhisperEngine
@@ -114,44 +112,6 @@ def test_skipped_speech_is_read_again_and_a_doubled_phrase_goes(hybrid, monkeypa
     altering(monkeypatch, hybrid._engine, change)
     heard = hybrid.transcribe(joined("river", "train")[0], sample_rate=RATE)
     assert errors(f"{TEXTS['river']} {TEXTS['train']}", heard.text) == 0
-
-
-def greedily(recognizer, samples):
-    """The words, and the decoder's passes."""
-    engine, passes = recognizer._engine, []
-    with engine.model.decoder.register_forward_hook(lambda *_: passes.append(1)):
-        (reading,) = engine.read([engine.encode(samples)], ["en"], Options(beam_size=1))
-    return [word.word for word in reading.words], len(passes)
-
-
-@pytest.mark.parametrize("names", [["garden"], ["letter", "river", "wake-and-command"], ["german"]])
-def test_drafts_give_the_greedy_text_in_fewer_passes(hybrid, plain, names, monkeypatch):
-    monkeypatch.setattr("speech.transcribe.hybrid_engine._MOST_DRAFTED_POSITIONS", 1500)
-    samples = joined(*names)[0]
-    (text, passes), (wanted, steps) = greedily(hybrid, samples), greedily(plain, samples)
-    assert text == wanted
-    assert passes <= (steps if names == ["german"] else 0.7 * steps)
-
-
-@pytest.mark.parametrize(("seconds", "drafted"), [(3, True), (6, False)])
-def test_only_a_short_clip_is_drafted(hybrid, seconds, drafted):
-    words, passes = greedily(hybrid, joined("garden", "river")[0][: seconds * RATE])
-    assert (passes <= len(words)) == drafted
-
-
-@pytest.mark.parametrize(
-    ("written", "guess"),
-    [
-        (" Well, she", " wisperd to me I"),
-        (" Well, she whispered", " to me I think"),
-        (" Well, she wis", "perd to me I think"),
-        (" Well, she whispered to me.", " I think so."),
-    ],
-)
-def test_a_draft_picks_up_after_a_mismatch(hybrid, written, guess):
-    tokenizer = hybrid._engine.tokenizer
-    draft = Draft("well she wisperd to me i think so", tokenizer)
-    assert "".join(tokenizer.pieces(draft.after(tokenizer.encode(written)))) == guess
 
 
 class TestAlign:

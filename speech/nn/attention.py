@@ -4,7 +4,6 @@ A key's score gets a bias of log(count), where count is how many positions the k
 1 for an ordinary key, 0 for padding, and more for a key that pools several.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -164,19 +163,9 @@ class MultiHeadAttention(nn.Module):
         state: AttentionState,
         *,
         need_weights: bool = False,
-        singly: Sequence[AttentionState] = (),
     ) -> tuple[Tensor, Tensor | None, AttentionState]:
-        """(B, Q, D) to the context, (B, Q, D), and if asked the weights, (B, heads, Q, T).
-
-        With `singly`, each query attends by itself to its own state, and rounds as it would alone.
-        """
-        query = self._split(self.query(query))
-        if singly:
-            pairs = zip(query.split(1, 2), singly, strict=True)
-            parts = [self._attend(one, own, need_weights)[0] for one, own in pairs]
-            context, weights = torch.cat(parts, 2), None
-        else:
-            context, weights = self._attend(query, state, need_weights)
+        """(B, Q, D) to the context, (B, Q, D), and if asked the weights, (B, heads, Q, T)."""
+        context, weights = self._attend(self._split(self.query(query)), state, need_weights)
         return self.output(context.transpose(1, 2).flatten(2)), weights, state
 
     def _attend(

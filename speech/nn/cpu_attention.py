@@ -1,7 +1,5 @@
 """Multi-head attention for inference, rearranged for what a processor does fastest."""
 
-from collections.abc import Sequence
-
 import torch
 from torch import Tensor, nn
 
@@ -55,15 +53,10 @@ class FoldedAttention(nn.Module):
         state: AttentionState,
         *,
         need_weights: bool = False,
-        singly: Sequence[AttentionState] = (),
     ) -> tuple[Tensor, Tensor | None, AttentionState]:
         """As `MultiHeadAttention`. The keys and values are both the memory, (B, T, D)."""
         query = self.query(query).to(self.keys.dtype)
-        if singly:
-            parts = [self._attend(one, state, need_weights)[0] for one in query.split(1, 1)]
-            context, weights = torch.cat(parts, 1), None
-        else:
-            context, weights = self._attend(query, state, need_weights)
+        context, weights = self._attend(query, state, need_weights)
         return self.output(context + self.value_bias), weights, state
 
     def _attend(

@@ -82,21 +82,15 @@ class DecoderBlock(nn.Module):
         history: History,
         memory: AttentionState,
         need_weights: bool,
-        as_steps: bool = False,
     ) -> tuple[Tensor, History, Tensor | None]:
         """Advance by `hidden`, (B * beams, L, D), attending to a `memory` of B items.
 
-        Also returns the cross-attention weights, (B, heads, beams * L, T), if asked. With
-        `as_steps` it does not, and one row's tokens come out bit for bit as they would one by one.
+        Also returns the cross-attention weights, (B, heads, beams * L, T), if asked.
         """
         normed = self.norm(hidden)
         history, past = history.extend(self.attention.start(normed))
-        ends = range(history.length - hidden.shape[1] + 1, history.length + 1) if as_steps else ()
-        pasts = [AttentionState(past.keys[:, :, :n], past.values[:, :, :n], None) for n in ends]
-        hidden = hidden + self.attention(normed, past, singly=pasts)[0]
+        hidden = hidden + self.attention(normed, past)[0]
         # An item's beams are passed as more queries, so its memory is read once and never copied.
         query = self.cross_norm(hidden).reshape(len(memory.keys), -1, hidden.shape[-1])
-        context, weights, _ = self.cross_attention(
-            query, memory, need_weights=need_weights, singly=[memory] * len(pasts)
-        )
+        context, weights, _ = self.cross_attention(query, memory, need_weights=need_weights)
         return self.feed_forward(hidden + context.view_as(hidden)), history, weights

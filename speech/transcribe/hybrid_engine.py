@@ -18,7 +18,6 @@ from speech.models.whisper.model import Whisper
 from speech.text.spoken import readings
 from speech.text.words import bare
 from speech.transcribe.ctc_times import Heard, Sound, hear
-from speech.transcribe.drafts import Draft
 from speech.transcribe.engine import Opinion, Reading
 from speech.transcribe.options import Options
 from speech.transcribe.whisper_engine import Clip, WhisperEngine
@@ -26,8 +25,6 @@ from speech.transcribe.whisper_engine import Clip, WhisperEngine
 _BASE_DIGEST = "608789a122605049"
 _HOTWORD_BONUS = 6.0  # in nats; at 7.5, absent hotwords begin to be written
 _LIKE_HEARD = 62  # in percent of the letters
-# 3.5 s. Every guessed token attends to the whole clip, which past that costs more than it saves.
-_MOST_DRAFTED_POSITIONS = 175
 
 
 def has_head(model: Whisper) -> bool:
@@ -74,12 +71,8 @@ class HybridEngine(WhisperEngine):
 
     def _read_english(self, clips: list[HybridClip], options: Options) -> list[Reading]:
         heard = hear(self.head, [clip.sound for clip in clips])
-        # Several clips are read faster as a batch, which shares each pass among them.
-        alone = options.beam_size == len(clips) == 1
-        drafted = alone and clips[0].positions <= _MOST_DRAFTED_POSITIONS
-        guess = Draft(heard[0].text, self.tokenizer).after if drafted else None
         bonuses = [_bonuses(options.hotwords, it.text) for it in heard if options.hotwords]
-        found = self.search(clips, ["en"] * len(clips), options, guess=guess, bonuses=bonuses)
+        found = self.search(clips, ["en"] * len(clips), options, bonuses=bonuses)
         return list(map(_timed, found, heard))
 
 

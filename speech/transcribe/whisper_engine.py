@@ -19,7 +19,7 @@ from speech.models.whisper.checkpoint import read_settings
 from speech.models.whisper.config import POSITION_SAMPLES, SAMPLE_RATE
 from speech.models.whisper.encoder import Pooled, levelled
 from speech.models.whisper.model import Whisper
-from speech.models.whisper.scorer import DraftScorer, Guess, WhisperScorer
+from speech.models.whisper.scorer import WhisperScorer
 from speech.nn.lanes import in_lanes, lane_count, shares
 from speech.text.languages import language_code
 from speech.text.whisper_tokenizer import WhisperTokenizer
@@ -131,10 +131,9 @@ class WhisperEngine:
         options: Options,
         *,
         timed: bool = False,
-        guess: Guess | None = None,
         bonuses: Sequence[Mapping[str, float]] = (),
     ) -> list[Reading]:
-        """Unless `timed`, the words' times are zero. `guess` is for one clip and a beam of one.
+        """Unless `timed`, the words' times are zero.
 
         `bonuses` gives each clip its own hotwords.
         """
@@ -151,7 +150,7 @@ class WhisperEngine:
             starts = [self.start_tokens(languages[index], options.task) for index in batch]
             chosen = [clips[index] for index in batch]
             own = [hotwords[index] for index in batch] if hotwords else []
-            return self._read_batch(chosen, starts, own, options, timed, guess, abandoned)
+            return self._read_batch(chosen, starts, own, options, timed, abandoned)
 
         shared = self.model.decoder.is_folded and len(clips) >= _LEAST_FOR_LANES
         lanes = lane_count(self.device) if shared else 1
@@ -228,17 +227,12 @@ class WhisperEngine:
         hotwords: list[Hotwords],
         options: Options,
         timed: bool,
-        guess: Guess | None,
         abandoned: threading.Event,
     ) -> list[Reading]:
         decoder, context = self.model.decoder, self._context(options)
         prompts = self._tensor([context + start for start in starts])
         audio = [clip.audio for clip in clips]
-        scorer = (
-            DraftScorer(decoder, audio[0], prompts, self._banned, self._alignment_heads, guess)
-            if guess
-            else WhisperScorer(decoder, audio, prompts, self._banned, self._alignment_heads * timed)
-        )
+        scorer = WhisperScorer(decoder, audio, prompts, self._banned, self._alignment_heads * timed)
         at_start = decoder.output(scorer.prompt_hidden[:, len(context)]).float().softmax(-1)
         no_speech = at_start[:, self.tokenizer.no_speech].tolist()
         hypotheses = beam_search(

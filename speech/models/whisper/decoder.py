@@ -27,11 +27,6 @@ class DecoderState:
         wide = [History(h.buffer.repeat_interleave(beams, 1), h.length) for h in self.histories]
         return DecoderState(self.memories, wide)
 
-    def undo(self, count: int) -> "DecoderState":
-        """Forget the last `count` tokens."""
-        shorter = [History(h.buffer, h.length - count) for h in self.histories]
-        return DecoderState(self.memories, shorter)
-
     def select(self, rows: list[int]) -> "DecoderState":
         """Keep `rows`, in that order. This reuses the buffers, so `self` is spent."""
         count = self.histories[0].buffer.shape[1]
@@ -109,13 +104,10 @@ class WhisperDecoder(nn.Module):
         tokens: Tensor,
         state: DecoderState,
         heads: Sequence[tuple[int, int]] = (),
-        *,
-        as_steps: bool = False,
     ) -> tuple[Tensor, DecoderState, list[Tensor]]:
         """Advance by `tokens`, (rows, L), to hidden states, (rows, L, D), that `output` scores.
 
         Also returns the cross-attention weights, (rows, L, T), of each (block, head) in `heads`.
-        `as_steps` is as for `DecoderBlock`.
         """
         start = state.histories[0].length
         positions = self.positions[start : start + tokens.shape[1]]
@@ -124,7 +116,7 @@ class WhisperDecoder(nn.Module):
         for index, block in enumerate(self.blocks):
             wanted = [head for layer, head in heads if layer == index]
             hidden, history, weights = block(
-                hidden, state.histories[index], state.memories[index], bool(wanted), as_steps
+                hidden, state.histories[index], state.memories[index], bool(wanted)
             )
             histories.append(history)
             if weights is not None:

@@ -1,6 +1,6 @@
 """Whisper's decoder as a scorer for the beam search."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -8,8 +8,6 @@ from torch import Tensor
 from speech.decoding.search import Hypothesis
 from speech.models.whisper.decoder import DecoderState, WhisperDecoder
 from speech.models.whisper.encoder import Pooled
-
-Guess = Callable[[Sequence[int]], list[int]]
 
 
 class WhisperScorer:
@@ -53,39 +51,3 @@ class WhisperScorer:
         steps = zip(self._attention, found.rows[1:], strict=False)
         rows = [weights[row, :, None] for weights, row in steps]
         return torch.cat([torch.stack([head[item] for head in self._prompt_attention]), *rows], 1)
-
-
-class DraftScorer(WhisperScorer):
-    """The same scores for a greedy search of one clip, in fewer passes of the decoder.
-
-    Each pass also reads what `guess` expects after the tokens so far. While the search agrees with
-    the guess, its next scores are already there (Leviathan et al., 2023). Eight-bit layers magnify
-    any change in rounding, so attention is computed as `WhisperScorer` does for the same `heads`.
-    """
-
-    def __init__(
-        self,
-        decoder: WhisperDecoder,
-        audio: Pooled,
-        prompts: Tensor,
-        banned: Tensor,
-        heads: Sequence[tuple[int, int]],
-        guess: Guess,
-    ) -> None:
-        super().__init__(decoder, [audio], prompts, banned, heads)
-        self._guess = guess
-        self._ahead: list[tuple[int, Tensor]] = []  # a token, and the scores after it
-
-    def score(self, state: DecoderState, prefixes: Tensor) -> tuple[Tensor, DecoderState]:
-        if not (tokens := prefixes[0].tolist()):
-            return super().score(state, prefixes)
-        if not self._ahead or self._ahead[0][0] != tokens[-1]:
-            state = state.undo(len(self._ahead))
-            room = len(self._decoder.positions) - state.histories[0].length
-            read = [tokens[-1], *self._guess(tokens)][:room]
-            hidden, state, _ = self._decoder(
-                prefixes.new_tensor([read]), state, self._heads, as_steps=True
-            )
-            logits = self._decoder.output(hidden[0]).float()
-            self._ahead = list(zip(read, logits.split(1), strict=True))
-        return (self._ahead.pop(0)[1] + self._banned[1]).log_softmax(-1), state
