@@ -20,7 +20,7 @@ from speech.models.trigger.config import SAMPLE_RATE
 from speech.models.trigger.model import Trigger
 from speech.models.trigger.phrase import Phrase
 from speech.models.whisper.model import Whisper
-from speech.nn.device import choose_precision
+from speech.runtime.device import choose_precision
 from speech.training.task import Batch
 from speech.wake.detector import BLOCK, Detector
 

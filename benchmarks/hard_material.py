@@ -8,7 +8,7 @@ from pathlib import Path
 import librosa
 
 from benchmarks.material import RATE, Clip, join, load, mix, read_set, write_set
-from speech.training.manifest import Utterance, read_manifest, write_manifest
+from speech.data.manifest import Utterance, read_manifest, write_manifest
 
 COUNT = 100
 OLDEST_CHILD = 12

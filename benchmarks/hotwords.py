@@ -8,9 +8,9 @@ from pathlib import Path
 import jiwer
 
 import speech
-from speech.cli.runtime import start_torch
+from speech.cli.process import start_torch
+from speech.data.manifest import read_manifest
 from speech.text.normalizers import NORMALIZERS, basic
-from speech.training.manifest import read_manifest
 
 GROUP = 10  # utterances that share a list
 LISTED = 30

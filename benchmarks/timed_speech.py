@@ -14,7 +14,7 @@ import numpy as np
 import soundfile
 
 from data_tools.voices import PIPER_VOICES, piper_voice
-from speech.training.manifest import read_manifest
+from speech.data.manifest import read_manifest
 
 RATE = 22_050
 NUMBERS = (

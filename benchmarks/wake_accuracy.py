@@ -7,9 +7,9 @@ from pathlib import Path
 
 from benchmarks import wake_peers
 from speech.audio.resampling import Samples
-from speech.cli.runtime import start_torch
+from speech.cli.process import start_torch
+from speech.data.manifest import read_manifest
 from speech.evaluation.wake_scores import JoinedStream, describe, read_noise, wake_report, wakes_in
-from speech.training.manifest import read_manifest
 from speech.wake.detector import Candidate
 from speech.wake.events import Wake
 from speech.wake.listener import Listener

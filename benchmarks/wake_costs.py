@@ -15,10 +15,10 @@ import torch
 
 from benchmarks import wake_peers
 from speech.audio.resampling import Samples
-from speech.cli.runtime import start_torch
+from speech.cli.process import start_torch
+from speech.data.manifest import Utterance, read_manifest
 from speech.evaluation.wake_scores import RATE, JoinedStream, read_noise
 from speech.models.trigger.features import WakeSpectrogram
-from speech.training.manifest import Utterance, read_manifest
 from speech.training.one_phrase import spoken_part
 from speech.wake.events import Wake
 from speech.wake.listener import Listener

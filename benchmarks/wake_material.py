@@ -9,7 +9,7 @@ import soundfile
 
 from data_tools.voices import installed_voices
 from speech.audio.reading import Recording
-from speech.training.manifest import Utterance, read_manifest, write_manifest
+from speech.data.manifest import Utterance, read_manifest, write_manifest
 
 SOUND_ALIKES = ("commuter", "Alex", "smart mayor")
 QUIETER_DB = 20

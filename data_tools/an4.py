@@ -4,9 +4,9 @@ import re
 
 from data_tools.corpus import Corpus, Request, find_one
 from data_tools.download import Archive
+from speech.data.manifest import Utterance
 from speech.errors import SpeechError
 from speech.files import numbered_lines
-from speech.training.manifest import Utterance
 
 ARCHIVE = Archive(
     "https://github.com/cmusphinx/an4/archive/b567d132f43304e70a2b2eca6077f22255311812.tar.gz",

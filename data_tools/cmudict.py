@@ -4,8 +4,8 @@ import re
 
 from data_tools.corpus import Pairs, Request, find_one
 from data_tools.download import Archive
+from speech.data.pairs import Pair
 from speech.files import numbered_lines
-from speech.training.pairs import Pair
 
 _SITE = (
     "https://raw.githubusercontent.com/cmusphinx/cmudict/0f8072f814306c5ee4fbf992ed853601b12c01f9"

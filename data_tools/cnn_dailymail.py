@@ -3,10 +3,10 @@
 import hashlib
 
 from data_tools.corpus import Pairs, Request, find
+from speech.data.pairs import Pair
 from speech.errors import SpeechError
 from speech.files import numbered_lines, read_text
 from speech.text.words import ends_sentence
-from speech.training.pairs import Pair
 
 _LISTS = {"train": "all_train.txt", "dev": "all_val.txt", "test": "all_test.txt"}
 

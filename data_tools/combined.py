@@ -7,9 +7,9 @@ from dataclasses import replace
 from data_tools.corpus import Corpus, Request, keep_safe
 from data_tools.splitting import hold_out
 from speech.audio.augmentation import sounds_in
+from speech.data.manifest import Utterance, read_manifest
 from speech.errors import SpeechError
 from speech.text.normalizers import basic
-from speech.training.manifest import Utterance, read_manifest
 
 _DEV_SHARE = 0.03  # it only ranks epochs, and every speaker in it is missed in training
 _STRETCH_S = 8  # at most

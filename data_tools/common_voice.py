@@ -4,10 +4,10 @@ from pathlib import Path
 
 from data_tools.corpus import SPLITS, Corpus, Request, find
 from data_tools.tables import read_table
+from speech.data.manifest import Utterance, local_path
+from speech.data.screening import Rejects
 from speech.errors import SpeechError
 from speech.text.normalizers import basic
-from speech.training.manifest import Utterance, local_path
-from speech.training.screening import Rejects
 
 _REQUIRED = {"path": ["path", "filename"], "text": ["sentence", "text"]}
 _OPTIONAL = {"speaker": ["client_id"]}

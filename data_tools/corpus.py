@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from data_tools.download import Archive, fetch, unpack
+from speech.data.manifest import Utterance
+from speech.data.pairs import Pair
+from speech.data.screening import Rejects
 from speech.errors import SpeechError
 from speech.files import file_identity
-from speech.training.manifest import Utterance
-from speech.training.pairs import Pair
-from speech.training.screening import Rejects
 
 SPLITS = ("train", "dev", "test")
 _SPLIT_NAMES = {split: split for split in SPLITS} | dict.fromkeys(

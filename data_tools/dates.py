@@ -4,8 +4,8 @@ import random
 from datetime import date, timedelta
 
 from data_tools.corpus import Pairs, Request
+from speech.data.pairs import Pair
 from speech.errors import SpeechError
-from speech.training.pairs import Pair
 
 FIRST, LAST = date(1900, 1, 1), date(2099, 12, 31)
 _SIZES = {"test": 3000, "dev": 1000, "train": 40_000}

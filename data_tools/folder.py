@@ -7,10 +7,10 @@ from pathlib import Path
 from data_tools.corpus import Corpus, Request, innermost, source_split, split_named, split_of
 from data_tools.tables import read_table, seconds
 from speech.audio.folders import audio_in
+from speech.data.manifest import Utterance, default_id, local_path
+from speech.data.screening import Rejects
 from speech.errors import SpeechError
 from speech.files import read_text
-from speech.training.manifest import Utterance, default_id, local_path
-from speech.training.screening import Rejects
 
 _AUDIO = "audio_filepath audio_path audio_file wav_filename file_path filepath file_name filename"
 _REQUIRED = {

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from data_tools.corpus import Corpus, Request, find
 from data_tools.tables import seconds
+from speech.data.manifest import Utterance, local_path
+from speech.data.screening import Rejects
 from speech.errors import SpeechError
 from speech.files import numbered_lines
-from speech.training.manifest import Utterance, local_path
-from speech.training.screening import Rejects
 
 _SPLIT_NAMES = {"train": "train", "dev": "dev|valid", "test": "test|eval"}
 

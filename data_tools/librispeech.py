@@ -5,9 +5,9 @@ from pathlib import Path
 
 from data_tools.corpus import SPLITS, Corpus, Request, find
 from data_tools.download import Archive
+from speech.data.manifest import Utterance
 from speech.errors import SpeechError
 from speech.files import numbered_lines
-from speech.training.manifest import Utterance
 
 _SHA256 = {
     "train-clean-100": "d4ddd1d5a6ab303066f14971d768ee43278a5f2a0aa43dc716b0e64ecbbbf6e2",

@@ -3,10 +3,10 @@
 from data_tools.corpus import SPLITS, Corpus, Request
 from data_tools.splitting import hold_out, shared_speakers
 from speech.cli.console import progress_bar, report
+from speech.data.manifest import write_manifest
+from speech.data.screening import screen
 from speech.errors import SpeechError
 from speech.files import write_lines
-from speech.training.manifest import write_manifest
-from speech.training.screening import screen
 
 
 def write_speech(found: Corpus, request: Request) -> list[str]:

@@ -8,8 +8,8 @@ from pathlib import Path
 from data_tools.corpus import Pairs, Request, find
 from data_tools.download import Archive
 from data_tools.pair_manifests import cleaned
+from speech.data.pairs import Pair
 from speech.errors import SpeechError
-from speech.training.pairs import Pair
 
 _SITE = (
     "https://raw.githubusercontent.com/multi30k/dataset/a3d2e0d26b56f3846f66a952536ffed4e401d05a"

@@ -3,11 +3,11 @@
 import hashlib
 
 from data_tools.corpus import SPLITS, Pairs, Request
+from speech.data.pairs import Pair, write_pairs
+from speech.data.screening import Rejects
 from speech.errors import SpeechError
 from speech.files import write_lines
 from speech.text.normalizers import basic
-from speech.training.pairs import Pair, write_pairs
-from speech.training.screening import Rejects
 
 _SHARE, _MOST = 0.05, 5000  # of the sources, for each split that is held out
 

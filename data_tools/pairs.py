@@ -13,9 +13,9 @@ from data_tools.corpus import (
     split_of,
 )
 from data_tools.tables import read_table
+from speech.data.pairs import Pair, targets_in
 from speech.errors import SpeechError
 from speech.text.json_lines import read_rows, string_in
-from speech.training.pairs import Pair, targets_in
 
 _COLUMNS = {"source": ["source", "src", "input"], "target": ["target", "tgt", "output"]}
 _SUFFIXES = (".tsv", ".csv", ".jsonl")

@@ -14,6 +14,8 @@ import torch
 from data_tools import combined
 from data_tools.corpus import Corpus, Request
 from speech.cli.console import progress_bar
+from speech.data.manifest import Utterance
+from speech.data.phone_manifest import Aligned, SpokenWord, write_aligned
 from speech.errors import AudioError, SpeechError
 from speech.files import write_lines
 from speech.models.checkpoint import shipped_model
@@ -21,8 +23,6 @@ from speech.models.seq2seq.generation import generate
 from speech.models.seq2seq.model import Seq2Seq
 from speech.text.normalizers import basic
 from speech.text.phones import PHONE_IDS
-from speech.training.manifest import Utterance
-from speech.training.phone_manifest import Aligned, SpokenWord, write_aligned
 
 _RATE = 16_000
 _FRAMES_PER_S = 100

@@ -2,8 +2,8 @@
 
 from data_tools.corpus import Pairs, Request, find, find_one, keep_safe
 from data_tools.download import Archive
+from speech.data.pairs import Pair, targets_in
 from speech.text.json_lines import read_rows, string_in
-from speech.training.pairs import Pair, targets_in
 
 _SITE = "https://raw.githubusercontent.com/allenai/scitldr/5ccad9c00a60ad75c9e04abf7f27d0f53f983b20"
 _SHA256 = {

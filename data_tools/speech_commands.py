@@ -2,9 +2,9 @@
 
 from data_tools.corpus import Corpus, Request, find
 from data_tools.download import Archive
+from speech.data.manifest import Utterance
 from speech.errors import SpeechError
 from speech.files import numbered_lines
-from speech.training.manifest import Utterance
 
 ARCHIVE = Archive(
     "https://storage.googleapis.com/download.tensorflow.org/data/speech_commands_v0.02.tar.gz",

@@ -5,8 +5,8 @@ import os
 from collections import defaultdict
 
 from data_tools.corpus import Corpus
+from speech.data.manifest import Utterance
 from speech.errors import SpeechError
-from speech.training.manifest import Utterance
 
 _MOST_S = 5 * 3600  # more than this measures no better, and is missed in training
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from speech.cli.arguments import add_runtime_arguments, positive
 from speech.cli.console import report, show
-from speech.cli.runtime import start_torch
+from speech.cli.process import start_torch
 from speech.errors import SpeechError
 
 if TYPE_CHECKING:
@@ -95,9 +95,9 @@ def _gather(args: argparse.Namespace, phrase: "Phrase", work: Path) -> "Corpus":
 
 
 def _train(args: argparse.Namespace, phrase: "Phrase", corpus: "Corpus", work: Path) -> Path:
+    from speech.data.manifest import write_manifest
     from speech.evaluation.dev import DEV_METRICS
-    from speech.nn.device import choose_device
-    from speech.training.manifest import write_manifest
+    from speech.runtime.device import choose_device
     from speech.training.recipe import build_task
     from speech.training.trainer import train
 

@@ -11,10 +11,10 @@ from data_tools.corpus import Corpus
 from data_tools.voices import Script, Voice
 from speech.audio.augmentation import sounds_in
 from speech.cli.console import progress_bar
+from speech.data.manifest import Utterance
 from speech.errors import SpeechError
 from speech.models.trigger.phrase import Phrase
 from speech.text.normalizers import basic
-from speech.training.manifest import Utterance
 from speech.training.near_misses import near_miss
 
 _TAKES = {True: 24, False: 6}  # of the phrase, by natural voices and by others

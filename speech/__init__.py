@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from speech.errors import AudioError, SpeechError
-from speech.transcribe.transcript import Segment, Transcript, Word
+from speech.formats.transcript import Segment, Transcript, Word
 from speech.wake.events import Command, Wake
 
 __version__ = "0.1.0"

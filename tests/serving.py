@@ -6,12 +6,12 @@ import threading
 import time
 from types import SimpleNamespace
 
+from speech.engines.options import Options
 from speech.serve.access import Access
 from speech.serve.limits import Limits
 from speech.serve.server import Server, open_port
 from speech.serve.transcriber import Transcriber
 from speech.serve.waking import Waking
-from speech.transcribe.options import Options
 
 
 @contextlib.contextmanager

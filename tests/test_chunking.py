@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from speech import Word
-from speech.audio.activity import FRAME_S, SpeechDetector
+from speech.audio.vad import FRAME_S, SpeechDetector
 from speech.transcribe import checking
 from speech.transcribe.assembly import Assembler
 from speech.transcribe.chunking import MAX_CHUNK_S, Chunk, Chunker
@@ -49,7 +49,7 @@ def test_the_detector_agrees_with_its_publishers_code():
     """In a process of its own, since importing that package changes torch's thread count."""
     code = f"""
 import silero_vad, soundfile, torch
-from speech.audio import activity
+from speech.audio import vad as activity
 samples = torch.tensor(soundfile.read({str(DATA / "german.ogg")!r}, dtype="float32")[0][:51200])
 theirs = silero_vad.load_silero_vad().audio_forward(samples, 16000)[0]
 ours, _ = activity._network()(torch.nn.functional.pad(samples, (64, 0)).unfold(0, 576, 512), None)

@@ -5,12 +5,12 @@ import torch
 
 from speech.audio.augmentation import AugmentConfig, Augmenter, Change
 from speech.audio.reading import Recording
+from speech.data.manifest import Utterance
 from speech.models.birnn.config import BiRNNConfig, FrontEndConfig
 from speech.models.birnn.features import MelFeatures, load_features
 from speech.models.birnn.model import BiRNN
 from speech.text.vocabulary import Vocabulary
 from speech.training import feature_cache
-from speech.training.manifest import Utterance
 from tests.sounds import DATA, RATE, encode, noise, spoken, tone
 
 CPU = torch.device("cpu")

@@ -8,12 +8,12 @@ import safetensors.torch
 import soundfile
 
 import speech
+from speech.engines.ctc_timed import HybridEngine
+from speech.engines.whisper import WhisperEngine
+from speech.formats.transcript import Word
 from speech.models.checkpoint import shipped_model
 from speech.models.whisper.checkpoint import find_checkpoint
-from speech.transcribe.hybrid_engine import HybridEngine
 from speech.transcribe.recognizer import Recognizer
-from speech.transcribe.transcript import Word
-from speech.transcribe.whisper_engine import WhisperEngine
 from tests.sounds import DATA, RATE, TEXTS, errors, melody, noise, silence, spoken
 
 INVENTED = [Word(f" {text}", 0, 0, 0.9) for text in ("Thanks", "for", "watching.")]

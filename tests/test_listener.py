@@ -183,7 +183,7 @@ def test_json_has_the_events_of_the_api(cli, listener):
 
 
 def test_the_gru_alone_needs_no_recogniser(cli, monkeypatch):
-    monkeypatch.delattr("speech.transcribe.whisper_engine.Whisper")
+    monkeypatch.delattr("speech.engines.whisper.Whisper")
     status, out, _ = cli(*LISTEN, "--input", saved(1, "wake", 1), "--no-confirm", "--no-command")
     assert (status, out.split()[1:]) == (0, ["wake", "hey", "kitchen"])
 

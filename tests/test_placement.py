@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from speech.decoding.placement import place
+from speech.engines.ctc_times import Heard
 from speech.text.spoken import readings
 from speech.text.vocabulary import UNKNOWN, Vocabulary
 from speech.transcribe import alignment
-from speech.transcribe.ctc_times import Heard
 
 LETTERS = Vocabulary.characters(["abcdefghijklmnopqrstuvwxyz"])
 WORDS = st.lists(st.lists(st.integers(3, 9), min_size=1, max_size=4), max_size=6)

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from data_tools.splitting import hold_out
+from speech.data.manifest import Utterance, read_manifest
 from speech.errors import SpeechError
-from speech.training.manifest import Utterance, read_manifest
 from tests import toys
 from tests.sounds import RATE, noise, tone
 

@@ -20,9 +20,9 @@ from openai.types.audio import TranscriptionVerbose
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
+from speech.engines.options import Options
 from speech.serve.limits import Limits
 from speech.serve.transcriber import Transcriber
-from speech.transcribe.options import Options
 from tests.serving import eventually, serving
 from tests.sounds import DATA, RATE, TEXTS, errors, silence, spoken
 

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from speech.text.subtitles import spoken_text
-from speech.transcribe.transcript import Segment, Transcript, Word
+from speech.formats.subtitles import spoken_text
+from speech.formats.transcript import Segment, Transcript, Word
 
 WEBVTT = """WEBVTT - a title
 Kind: captions

@@ -12,18 +12,18 @@ from hypothesis import strategies as st
 from data_tools.voices import installed_voices
 from speech import SpeechError, Wake
 from speech.cli.main import main
+from speech.data.manifest import Utterance, write_manifest
+from speech.data.phone_manifest import Aligned, SpokenWord, read_aligned
+from speech.data.screening import Rejects
 from speech.evaluation.wake_scores import JoinedStream, wake_report
 from speech.models.checkpoint import Checkpoint
 from speech.models.trigger.phrase import Phrase
 from speech.text.phones import PHONES, SILENCE
 from speech.training.any_phrase import phrase_ends
-from speech.training.manifest import Utterance, write_manifest
 from speech.training.near_misses import near_miss
 from speech.training.one_phrase import OnePhraseExamples
-from speech.training.phone_manifest import Aligned, SpokenWord, read_aligned
 from speech.training.phone_task import PhoneExamples, frame_labels
 from speech.training.scenes import SceneConfig, Scenery
-from speech.training.screening import Rejects
 from tests.sounds import DATA, RATE, TEXTS, noise, spoken, tone
 
 CLEAN = SceneConfig(noise_share=0, room_share=0, babble_share=0)

@@ -8,15 +8,15 @@ import torch
 import transformers
 
 import speech
+from speech.engines.options import Options
+from speech.engines.whisper import WhisperEngine
 from speech.models.whisper.encoder import log_mel
 from speech.models.whisper.model import Whisper
-from speech.nn import device
 from speech.nn.attention import AttentionState, MultiHeadAttention, key_bias
-from speech.nn.cpu_attention import FoldedAttention, UnfusedAttention
-from speech.nn.linear import Int8Linear, int8_works
+from speech.runtime import device
+from speech.runtime.cpu_attention import FoldedAttention, UnfusedAttention
+from speech.runtime.int8 import Int8Linear, int8_works
 from speech.text.whisper_tokenizer import WhisperTokenizer
-from speech.transcribe.options import Options
-from speech.transcribe.whisper_engine import WhisperEngine
 from tests.sounds import RATE, TEXTS, errors, spoken
 
 CPU = torch.device("cpu")

@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from speech import Segment, Transcript, Word
+from speech.formats.cues import cues
 from speech.text.languages import language_code
 from speech.text.words import group_words
-from speech.transcribe.cues import cues
 
 
 def transcript(text, start=1.0, channel=None):

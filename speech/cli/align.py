@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 from speech.cli.arguments import add_runtime_arguments
 from speech.cli.console import progress_bar, report, show
 from speech.cli.outputs import add_output_arguments, formats_in, layout_in, save
-from speech.cli.runtime import start_torch
+from speech.cli.process import start_torch
 from speech.errors import SpeechError
 from speech.files import read_text
-from speech.text.subtitles import spoken_text
-from speech.transcribe.transcript import Segment, Transcript
-from speech.transcribe.writers import render
+from speech.formats.subtitles import spoken_text
+from speech.formats.transcript import Segment, Transcript
+from speech.formats.writers import render
 
 if TYPE_CHECKING:
     from speech.transcribe.alignment import AlignedWord
@@ -39,7 +39,7 @@ def run(args: argparse.Namespace) -> int:
     from speech.audio.reading import Recording
     from speech.models.birnn.model import BiRNN
     from speech.models.checkpoint import trained_model
-    from speech.nn.device import choose_device, choose_precision
+    from speech.runtime.device import choose_device, choose_precision
     from speech.transcribe.alignment import align, written_words
 
     if not (words := written_words(text)):

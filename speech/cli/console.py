@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from speech import ranks
-from speech.transcribe.writers import one_line
+from speech.formats.writers import one_line
 
 if TYPE_CHECKING:
     from tqdm import tqdm

@@ -3,7 +3,7 @@
 import argparse
 
 from speech.cli.console import show
-from speech.transcribe.writers import one_line
+from speech.formats.writers import one_line
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

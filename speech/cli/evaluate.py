@@ -12,20 +12,20 @@ from speech import ranks
 from speech.cli.arguments import add_runtime_arguments, natural
 from speech.cli.console import progress_bar, report, show
 from speech.cli.generate import text_model
+from speech.cli.process import start_torch
 from speech.cli.recognition import (
     add_recognition_arguments,
     engine_from,
     options_in,
     refuse_speech_flags,
 )
-from speech.cli.runtime import start_torch
 from speech.cli.waking import add_wake_arguments, wake_names
 from speech.errors import SpeechError
 from speech.text.json_lines import write_rows
 from speech.text.normalizers import NORMALIZERS
 
 if TYPE_CHECKING:
-    from speech.training.manifest import Utterance
+    from speech.data.manifest import Utterance
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -58,8 +58,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _utterances(args: argparse.Namespace) -> list["Utterance"]:
-    from speech.training.manifest import read_manifest
-    from speech.training.screening import Rejects, screen
+    from speech.data.manifest import read_manifest
+    from speech.data.screening import Rejects, screen
 
     rejects = Rejects()
     utterances = screen(read_manifest(args.manifest), rejects)
@@ -87,8 +87,8 @@ def _score_speech(args: argparse.Namespace) -> None:
 
 
 def _score_text(args: argparse.Namespace) -> None:
+    from speech.data.pairs import read_pairs
     from speech.evaluation.text_metrics import answer, describe, text_report
-    from speech.training.pairs import read_pairs
 
     refuse_speech_flags(args)
     model, pairs = text_model(args.model, args.device), read_pairs(args.manifest)

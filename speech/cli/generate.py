@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from speech.cli.arguments import add_runtime_arguments, positive
 from speech.cli.console import report, show
-from speech.cli.runtime import start_torch
+from speech.cli.process import start_torch
 from speech.errors import SpeechError
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ def run(args: argparse.Namespace) -> int:
 def text_model(name: str, device: str) -> "Seq2Seq":
     from speech.models.checkpoint import trained_model
     from speech.models.seq2seq.model import Seq2Seq
-    from speech.nn.device import choose_device
+    from speech.runtime.device import choose_device
 
     if not (path := trained_model(name)):
         raise SpeechError(f"{name!r} is neither a model from `speech train` nor g2p")

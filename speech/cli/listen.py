@@ -9,11 +9,11 @@ import logging
 from speech.cli.arguments import add_runtime_arguments
 from speech.cli.console import report, show
 from speech.cli.meter import meter
+from speech.cli.process import start_torch
 from speech.cli.program import Program
-from speech.cli.runtime import start_torch
 from speech.cli.waking import add_wake_arguments
 from speech.errors import SpeechError
-from speech.transcribe.writers import one_line
+from speech.formats.writers import one_line
 from speech.wake.events import Command, Wake
 
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from speech.cli.arguments import positive
 from speech.errors import SpeechError
 from speech.files import atomic_path
-from speech.transcribe.cues import LINE_COUNT, LINE_WIDTH
-from speech.transcribe.writers import FORMATS, Layout
+from speech.formats.cues import LINE_COUNT, LINE_WIDTH
+from speech.formats.writers import FORMATS, Layout
 
 
 def add_output_arguments(parser: argparse.ArgumentParser, usual: str) -> "argparse._ArgumentGroup":

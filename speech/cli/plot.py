@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 from speech.cli.arguments import add_runtime_arguments
 from speech.cli.console import report, show
 from speech.cli.generate import text_model
+from speech.cli.process import start_torch
 from speech.cli.recognition import (
     add_recognition_arguments,
     engine_from,
     options_in,
     refuse_speech_flags,
 )
-from speech.cli.runtime import start_torch
 from speech.cli.waking import add_wake_arguments, wake_names
 from speech.errors import SpeechError
 from speech.text.normalizers import basic
@@ -66,10 +66,10 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _text_figure(args: argparse.Namespace) -> "Figure":
+    from speech.data.pairs import read_pairs
     from speech.evaluation.text_metrics import answer
     from speech.evaluation.text_plots import attention_figure, length_figure
     from speech.models.seq2seq.generation import generate
-    from speech.training.pairs import read_pairs
 
     refuse_speech_flags(args)
     models = {name: text_model(name, args.device) for name in (args.model, *args.compare)}
@@ -88,8 +88,8 @@ def _text_figure(args: argparse.Namespace) -> "Figure":
 
 
 def _speech_figure(args: argparse.Namespace) -> "Figure":
+    from speech.engines.birnn import BiRNNEngine
     from speech.evaluation.plots import recognition_figure
-    from speech.transcribe.birnn_engine import BiRNNEngine
 
     engine = engine_from(args)
     assert isinstance(engine, BiRNNEngine)

@@ -4,11 +4,11 @@ import argparse
 from typing import TYPE_CHECKING, Any, cast
 
 from speech.cli.arguments import positive
+from speech.engines.options import SEARCHES, Options, SearchKeywords
 from speech.errors import SpeechError
-from speech.transcribe.options import SEARCHES, Options, SearchKeywords
 
 if TYPE_CHECKING:
-    from speech.transcribe.engine import Engine
+    from speech.engines.engine import Engine
 
 
 def add_recognition_arguments(parser: argparse.ArgumentParser) -> "argparse._ArgumentGroup":

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from speech.cli.arguments import add_runtime_arguments, natural, positive
 from speech.cli.console import report
+from speech.cli.process import start_torch
 from speech.cli.recognition import add_recognition_arguments, engine_from, options_in
-from speech.cli.runtime import start_torch
 from speech.cli.waking import add_wake_arguments
 from speech.errors import SpeechError
 from speech.serve.limits import Limits

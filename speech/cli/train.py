@@ -6,7 +6,7 @@ from pathlib import Path
 from speech import ranks
 from speech.cli.arguments import add_runtime_arguments
 from speech.cli.console import show
-from speech.cli.runtime import start_torch
+from speech.cli.process import start_torch
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     start_torch(args.threads, training=True)
     from speech.evaluation.dev import DEV_METRICS
-    from speech.nn.device import choose_device
+    from speech.runtime.device import choose_device
     from speech.training.config import read_overrides
     from speech.training.recipe import build_task
     from speech.training.trainer import train

@@ -12,12 +12,12 @@ from speech import ranks
 from speech.cli.arguments import add_runtime_arguments
 from speech.cli.console import progress_bar, report, show
 from speech.cli.outputs import add_output_arguments, formats_in, layout_in, save
+from speech.cli.process import start_torch
 from speech.cli.recognition import add_recognition_arguments, engine_from, options_in
-from speech.cli.runtime import start_torch
+from speech.engines.options import CHANNEL_MODES, TASKS
 from speech.errors import SpeechError
-from speech.transcribe.options import CHANNEL_MODES, TASKS
-from speech.transcribe.transcript import Segment
-from speech.transcribe.writers import as_json, one_line, render, render_stream
+from speech.formats.transcript import Segment
+from speech.formats.writers import as_json, one_line, render, render_stream
 
 if TYPE_CHECKING:
     from speech.transcribe.inputs import Input

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from speech.training.manifest import Utterance
+from speech.data.manifest import Utterance
+from speech.engines.birnn import BiRNNEngine
+from speech.engines.engine import Engine
+from speech.engines.options import Options
 from speech.transcribe import pipeline
-from speech.transcribe.birnn_engine import BiRNNEngine
-from speech.transcribe.engine import Engine
-from speech.transcribe.options import Options
 
 _LONGEST_WHOLE_S = 40  # above any utterance of the public corpora
 _AT_ONCE = 64

@@ -12,10 +12,10 @@ from matplotlib.figure import Figure
 from speech.audio.resampling import Samples
 from speech.audio.spectrogram import Spectrogram
 from speech.decoding.ctc import BLANK, align
+from speech.engines.birnn import BiRNNEngine
+from speech.engines.options import Options
 from speech.errors import SpeechError
 from speech.files import atomic_path
-from speech.transcribe.birnn_engine import BiRNNEngine
-from speech.transcribe.options import Options
 
 _RANGE_DB = 80
 INCHES_A_TOKEN = 0.11

@@ -10,6 +10,8 @@ from typing import Any
 import jiwer
 
 from speech import ranks
+from speech.data.pairs import Pair
+from speech.data.screening import Rejects
 from speech.errors import SpeechError
 from speech.models.seq2seq.codec import Codec
 from speech.models.seq2seq.generation import generate
@@ -17,8 +19,6 @@ from speech.models.seq2seq.model import Seq2Seq
 from speech.text.normalizers import NORMALIZERS, basic
 from speech.text.vocabulary import END, UNKNOWN
 from speech.text.words import ends_sentence
-from speech.training.pairs import Pair
-from speech.training.screening import Rejects
 
 _ROUGES = ("rouge1", "rouge2", "rougeL")
 _LABELS = {

@@ -9,11 +9,11 @@ import numpy as np
 from speech.audio.augmentation import sounds_in
 from speech.audio.reading import Recording
 from speech.audio.resampling import Samples
+from speech.data.manifest import Utterance
 from speech.errors import SpeechError
 from speech.models.trigger.model import Trigger
 from speech.models.trigger.phrase import Phrase
 from speech.text.normalizers import basic
-from speech.training.manifest import Utterance
 from speech.wake.detector import Detector
 from speech.wake.events import Wake
 from speech.wake.listener import Listener

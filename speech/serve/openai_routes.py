@@ -8,11 +8,11 @@ from typing import Any
 from fastapi import APIRouter, Request
 from starlette.responses import JSONResponse, Response
 
+from speech.formats.transcript import Segment, Transcript
 from speech.serve.limits import RefusedError
 from speech.serve.receiving import field, listed, received, while_connected
 from speech.serve.transcriber import Transcriber
 from speech.text.languages import language_name
-from speech.transcribe.transcript import Segment, Transcript
 
 _CHOICES = {
     "response_format": ("json", "text", "srt", "vtt", "verbose_json"),

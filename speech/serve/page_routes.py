@@ -15,6 +15,7 @@ from starlette.responses import JSONResponse, Response
 from speech.audio.reading import MAX_RATE, MIN_RATE
 from speech.audio.spectrogram import Spectrogram
 from speech.errors import SpeechError
+from speech.formats.writers import Layout, as_json
 from speech.models.trigger.phrase import Phrase
 from speech.serve.access import Access
 from speech.serve.limits import IDLE_S
@@ -22,7 +23,6 @@ from speech.serve.receiving import received, while_connected
 from speech.serve.transcriber import Transcriber
 from speech.serve.upload import Upload
 from speech.serve.waking import Waking
-from speech.transcribe.writers import Layout, as_json
 from speech.wake.events import Command, Wake
 
 _RATE, _BANDS, _COLUMNS, _RANGE_DB = 16_000, 80, 1200, 70

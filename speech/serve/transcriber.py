@@ -9,14 +9,14 @@ from concurrent.futures import Future, InvalidStateError
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from speech.engines.engine import Engine
+from speech.engines.options import Options
+from speech.engines.whisper import WhisperEngine
 from speech.errors import AudioError
+from speech.formats.transcript import Transcript
 from speech.serve.limits import Limits, Places
 from speech.serve.upload import Upload
 from speech.transcribe import pipeline
-from speech.transcribe.engine import Engine
-from speech.transcribe.options import Options
-from speech.transcribe.transcript import Transcript
-from speech.transcribe.whisper_engine import WhisperEngine
 
 _SHORT_BATCH = 8  # more shares the decoder's passes further, and keeps the first one waiting
 

@@ -10,9 +10,9 @@ from typing import Any
 import torch
 from numpy.typing import NDArray
 
+from speech.engines.engine import Engine
 from speech.models.trigger.phrase import Phrase
 from speech.serve.limits import Places
-from speech.transcribe.engine import Engine
 from speech.transcribe.recognizer import load_engine
 from speech.wake.events import Command, Wake
 from speech.wake.listener import Listener

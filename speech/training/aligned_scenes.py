@@ -7,11 +7,11 @@ from pathlib import Path
 
 from torch import Tensor
 
+from speech.data.phone_manifest import Aligned, SpokenWord, read_aligned
+from speech.data.screening import Rejects, screen
 from speech.errors import AudioError, SpeechError
 from speech.training.batching import seed_for
-from speech.training.phone_manifest import Aligned, SpokenWord, read_aligned
 from speech.training.scenes import FRAMES_PER_S, Scene, Scenery
-from speech.training.screening import Rejects, screen
 
 _MARGIN_S = 0.25  # of a recording's own quiet that is kept around its words
 _log = logging.getLogger(__name__)

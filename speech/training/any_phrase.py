@@ -6,12 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from speech.data.phone_manifest import SpokenWord
 from speech.models.trigger.config import STEP_S, STRIDE
 from speech.models.trigger.model import phrase_batch
 from speech.text.phones import Pronunciation
 from speech.training.aligned_scenes import AlignedScenes
 from speech.training.near_misses import loosely, near_miss
-from speech.training.phone_manifest import SpokenWord
 from speech.training.task import TriggerBatch
 
 _PHONES = range(3, 17)

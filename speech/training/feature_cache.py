@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 
 from speech.audio.augmentation import Change
+from speech.data.manifest import Utterance
 from speech.errors import AudioError
 from speech.files import atomic_path, cache_dir, file_identity
 from speech.models.birnn.features import Features
-from speech.training.manifest import Utterance
 
 _elsewhere: list[Path] = []
 

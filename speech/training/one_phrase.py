@@ -8,15 +8,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from speech.data.manifest import Utterance, read_manifest
+from speech.data.screening import Rejects, screen
 from speech.errors import AudioError, SpeechError
 from speech.models.trigger.config import STEP_S, STRIDE
 from speech.models.trigger.model import phrase_batch
 from speech.models.trigger.phrase import Phrase
 from speech.text.normalizers import basic
 from speech.training.batching import seed_for
-from speech.training.manifest import Utterance, read_manifest
 from speech.training.scenes import FRAMES_PER_S, Frames, Scene, Scenery
-from speech.training.screening import Rejects, screen
 from speech.training.task import TriggerBatch
 
 _SAID_SHARE = 0.35

@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from speech.data.phone_manifest import SpokenWord
+from speech.data.screening import Rejects
 from speech.models.checkpoint import Checkpoint, load_weights
 from speech.models.trigger.config import PhoneNetConfig
 from speech.models.trigger.phone_net import PhoneNet
@@ -15,9 +17,7 @@ from speech.settings import Settings, flattened
 from speech.text.phones import SILENCE
 from speech.training.aligned_scenes import AlignedScenes, usable_rows
 from speech.training.config import TrainingConfig
-from speech.training.phone_manifest import SpokenWord
 from speech.training.scenes import FRAMES_PER_S, SceneConfig, Scenery
-from speech.training.screening import Rejects
 from speech.training.task import Batch, Task
 
 _LONGEST_JOIN_S = 0.02  # a longer gap between words is a pause

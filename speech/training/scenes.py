@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from speech.audio.augmentation import Change, sounds_in
+from speech.data.manifest import Utterance
 from speech.models.trigger.config import BANDS, HOP_MS, SAMPLE_RATE, STRIDE
 from speech.models.trigger.features import WakeSpectrogram
 from speech.settings import Settings, Share
 from speech.training import feature_cache
-from speech.training.manifest import Utterance
 
 Frames = NDArray[np.float32]  # (T, bands)
 FRAMES_PER_S = 1000 // HOP_MS

@@ -10,13 +10,15 @@ import torch
 from pydantic import Field
 
 from speech.audio.augmentation import AugmentConfig, Augmenter
+from speech.data.manifest import Utterance, read_manifest
+from speech.data.screening import Rejects, screen
 from speech.decoding.ctc import frames_needed
 from speech.errors import AudioError, SpeechError
 from speech.models.birnn.config import BiRNNConfig
 from speech.models.birnn.features import Features, load_features
 from speech.models.birnn.model import BiRNN
 from speech.models.checkpoint import Checkpoint
-from speech.nn.device import choose_precision
+from speech.runtime.device import choose_precision
 from speech.settings import Natural, Positive, Settings, flattened
 from speech.text import ngram
 from speech.text.normalizers import NORMALIZERS
@@ -24,8 +26,6 @@ from speech.text.vocabulary import Vocabulary
 from speech.training import feature_cache
 from speech.training.batching import seed_for
 from speech.training.config import TrainingConfig
-from speech.training.manifest import Utterance, read_manifest
-from speech.training.screening import Rejects, screen
 from speech.training.task import Batch, Task
 from speech.training.transfer import transfer
 

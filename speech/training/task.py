@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, Protocol
 import torch
 from torch import Tensor, nn
 
+from speech.data.screening import Rejects
 from speech.models.checkpoint import Checkpoint
 from speech.nn.batches import padded
 from speech.training.config import TrainingConfig
-from speech.training.screening import Rejects
 
 
 class Batch(NamedTuple):

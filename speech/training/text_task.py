@@ -6,6 +6,8 @@ from typing import Literal
 
 import torch
 
+from speech.data.pairs import Pair, read_pairs
+from speech.data.screening import Rejects
 from speech.errors import SpeechError
 from speech.models.checkpoint import Checkpoint
 from speech.models.seq2seq.codec import Codec
@@ -16,8 +18,6 @@ from speech.text.normalizers import NORMALIZERS
 from speech.text.vocabulary import Vocabulary
 from speech.training.batching import seed_for
 from speech.training.config import TrainingConfig
-from speech.training.pairs import Pair, read_pairs
-from speech.training.screening import Rejects
 from speech.training.task import Batch, Task
 from speech.training.transfer import transfer
 

@@ -21,7 +21,7 @@ from speech import ranks
 from speech.errors import SpeechError
 from speech.files import write_lines
 from speech.nn.batches import plan
-from speech.nn.device import cpu_has_bfloat16
+from speech.runtime.device import cpu_has_bfloat16
 from speech.training import batching
 from speech.training.monitor import Monitor
 from speech.training.run_folder import RunFolder

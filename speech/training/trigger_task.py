@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
+from speech.data.screening import Rejects
 from speech.errors import SpeechError
 from speech.models.checkpoint import Checkpoint, load_weights
 from speech.models.trigger import phone_net
@@ -15,7 +16,6 @@ from speech.training.any_phrase import AnyPhraseExamples
 from speech.training.config import TrainingConfig
 from speech.training.one_phrase import OnePhraseExamples
 from speech.training.scenes import SceneConfig, Scenery
-from speech.training.screening import Rejects
 from speech.training.task import Examples, Task
 
 _PHRASE_SCENES = {"train": 600, "dev": 96}  # in an epoch, however many recordings there are

@@ -18,11 +18,11 @@ from speech.audio.reading import Recording
 from speech.audio.resampling import Samples
 from speech.decoding.ctc import BLANK
 from speech.decoding.placement import Frames
+from speech.engines.ctc_times import LEVEL_S, Heard, Sound, hear
+from speech.formats.transcript import Word
 from speech.models.birnn.model import BiRNN
 from speech.text.spoken import readings
 from speech.text.words import bare
-from speech.transcribe.ctc_times import LEVEL_S, Heard, Sound, hear
-from speech.transcribe.transcript import Word
 
 _WINDOW_S = 15
 _CONTEXT_SHARE = 0.07  # at each end of a window, which is heard and not kept

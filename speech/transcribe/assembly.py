@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from speech.formats.transcript import Segment, Word
 from speech.text.words import ends_sentence
 from speech.transcribe.chunking import MAX_OVERLAP_S, Chunk
 from speech.transcribe.stitching import stitch
-from speech.transcribe.transcript import Segment, Word
 
 _SEGMENT_PAUSE_S = 1.0  # ends a segment even inside a sentence
 _LONGEST_SEGMENT_S = 25.0

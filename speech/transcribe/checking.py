@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from speech.audio.activity import FRAME_S
+from speech.audio.vad import FRAME_S, runs
+from speech.engines.engine import Reading
+from speech.formats.transcript import Word
 from speech.text.words import bare
-from speech.transcribe.chunking import Chunk, runs
-from speech.transcribe.engine import Reading
-from speech.transcribe.transcript import Word
+from speech.transcribe.chunking import Chunk
 
 # Nobody says a phrase again at this pace: such a copy has no audio of its own.
 _MIN_REPEAT_WORD_S = 0.08

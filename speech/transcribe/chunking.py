@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from speech.audio.activity import FRAME_S, SpeechDetector
 from speech.audio.resampling import Samples
+from speech.audio.vad import FRAME_S, SpeechDetector, runs
 
 
 def _frames(seconds: float) -> int:
@@ -73,12 +73,6 @@ class Chunk:
 
     def halves(self) -> tuple["Chunk", "Chunk"]:
         return self.split(len(self.speech) // 4, len(self.speech) * 3 // 4)
-
-
-def runs(mask: NDArray[np.bool_]) -> list[tuple[int, int]]:
-    """The start and stop of each run of true values."""
-    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).tolist()
-    return list(zip(edges[::2], edges[1::2], strict=True))
 
 
 def _length(run: tuple[int, int]) -> int:

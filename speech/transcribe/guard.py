@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from speech.audio.activity import FRAME_S
+from speech.audio.vad import FRAME_S
+from speech.engines.engine import Reading
+from speech.formats.transcript import Word
 from speech.text.words import bare
 from speech.transcribe import checking
 from speech.transcribe.assembly import sentences
 from speech.transcribe.chunking import Chunk
-from speech.transcribe.engine import Reading
-from speech.transcribe.transcript import Word
 
 _LETTERS_PER_SOUND = 2  # in English, about
 _LEAST_HEARD = 0.15  # of a sentence's sounds

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from speech.audio.reading import Recording
+from speech.engines.engine import Engine
+from speech.engines.options import Options
 from speech.errors import AudioError
+from speech.formats.transcript import Segment, Transcript
 from speech.transcribe.assembly import Assembler, sentences
 from speech.transcribe.chunking import Chunk, Chunker
-from speech.transcribe.engine import Engine
-from speech.transcribe.options import Options
 from speech.transcribe.reader import encode_chunks, read_chunks
-from speech.transcribe.transcript import Segment, Transcript
 
 # Speech gathered before the model runs. The first round is short so that text appears soon;
 # the later ones are long so that clips of like length can share a batch.

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from speech.nn.lanes import in_lanes, lane_count
+from speech.engines.engine import Engine
+from speech.engines.options import Options
+from speech.formats.transcript import Word
+from speech.runtime.workers import in_lanes, lane_count
 from speech.transcribe import checking, guard
 from speech.transcribe.chunking import Chunk
-from speech.transcribe.engine import Engine
-from speech.transcribe.options import Options
 from speech.transcribe.stitching import stitch
-from speech.transcribe.transcript import Word
 
 _MIN_RETRY_S = 3.0  # the halves of a shorter chunk have too little context to do better
 

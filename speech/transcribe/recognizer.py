@@ -10,17 +10,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from speech.audio.reading import Recording
+from speech.engines.ctc_timed import HybridEngine, has_head
+from speech.engines.engine import Engine
+from speech.engines.options import Keywords, Options, SearchKeywords
+from speech.engines.whisper import WhisperEngine
 from speech.errors import AudioError, SpeechError
+from speech.formats.transcript import Segment, Transcript
 from speech.models.checkpoint import trained_model
 from speech.models.whisper.checkpoint import find_checkpoint
 from speech.models.whisper.model import Whisper
-from speech.nn.device import choose_device, choose_precision
+from speech.runtime.device import choose_device, choose_precision
 from speech.transcribe import pipeline
-from speech.transcribe.engine import Engine
-from speech.transcribe.hybrid_engine import HybridEngine, has_head
-from speech.transcribe.options import Keywords, Options, SearchKeywords
-from speech.transcribe.transcript import Segment, Transcript
-from speech.transcribe.whisper_engine import WhisperEngine
 
 Audio = str | os.PathLike[str] | NDArray[Any]
 
@@ -63,7 +63,7 @@ def load_engine(
             raise SpeechError("a trained model keeps the padding mode that it was trained with")
         if not ctc:
             raise SpeechError("a trained model needs its CTC head; choose a search instead")
-        from speech.transcribe.birnn_engine import BiRNNEngine
+        from speech.engines.birnn import BiRNNEngine
 
         return BiRNNEngine(path, place, dtype, given)
     if given:

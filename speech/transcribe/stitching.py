@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
+from speech.formats.transcript import Word
 from speech.text.words import bare
-from speech.transcribe.transcript import Word
 
 _SAME_TIME_S = 0.3  # how far two readings of one word may disagree on its time
 

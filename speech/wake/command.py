@@ -3,11 +3,11 @@
 import difflib
 from collections.abc import Callable, Sequence
 
-from speech.audio.activity import FRAME_S, SpeechDetector
 from speech.audio.resampling import Samples
+from speech.audio.vad import FRAME_S, SpeechDetector
+from speech.formats.transcript import Word
 from speech.models.trigger.config import SAMPLE_RATE
 from speech.text.normalizers import basic
-from speech.transcribe.transcript import Word
 from speech.wake.detector import Candidate
 from speech.wake.events import Command
 from speech.wake.history import History

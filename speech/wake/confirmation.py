@@ -6,12 +6,12 @@ import torch
 from torch import Tensor
 
 from speech.audio.resampling import Samples
+from speech.engines.whisper import WhisperEngine
 from speech.models.trigger.config import SAMPLE_RATE
 from speech.models.whisper.config import SAMPLE_RATE as WHISPER_RATE
 from speech.nn.batches import padded
 from speech.nn.recurrent import length_mask
 from speech.text.normalizers import basic
-from speech.transcribe.whisper_engine import WhisperEngine
 from speech.wake.detector import Candidate
 from speech.wake.history import History
 

@@ -13,12 +13,12 @@ import numpy as np
 
 from speech.audio.microphone import Microphone
 from speech.audio.resampling import Samples
+from speech.engines.engine import Engine
+from speech.engines.whisper import WhisperEngine
 from speech.errors import SpeechError
+from speech.formats.transcript import Word
 from speech.models.trigger.config import SAMPLE_RATE
-from speech.transcribe.engine import Engine
 from speech.transcribe.recognizer import Recognizer, load_engine
-from speech.transcribe.transcript import Word
-from speech.transcribe.whisper_engine import WhisperEngine
 from speech.wake.command import CommandWindow
 from speech.wake.confirmation import CAREFUL_MODEL, QUICK_MODEL, Confirmer
 from speech.wake.detector import BLOCK, Candidate, Detector

@@ -11,7 +11,7 @@ from speech.errors import SpeechError
 from speech.models.checkpoint import shipped_model, trained_model
 from speech.models.trigger.model import Trigger
 from speech.models.trigger.phrase import Phrase
-from speech.nn.device import choose_device
+from speech.runtime.device import choose_device
 
 Name = str | os.PathLike[str]
 Triggers = list[tuple[Trigger, list[Phrase]]]

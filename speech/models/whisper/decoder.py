@@ -10,9 +10,9 @@ from torch import Tensor, nn
 from speech.models.whisper.config import WhisperConfig
 from speech.models.whisper.encoder import Pooled
 from speech.nn.attention import AttentionState, key_bias
-from speech.nn.cpu_attention import FoldedAttention
 from speech.nn.linear import PretrainedLinear
 from speech.nn.transformer import DecoderBlock, History
+from speech.runtime.cpu_attention import FoldedAttention
 
 
 @dataclass(frozen=True)

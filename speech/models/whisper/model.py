@@ -14,10 +14,10 @@ from speech.models.whisper.config import POSITION_SAMPLES
 from speech.models.whisper.decoder import WhisperDecoder
 from speech.models.whisper.encoder import Pooled, WhisperEncoder, log_mel, whisper_spectrogram
 from speech.models.whisper.silence import Silence, reference_sound
-from speech.nn.cpu_attention import FoldedAttention, UnfusedAttention
-from speech.nn.device import cpu_attention_dtype
-from speech.nn.linear import quantize
 from speech.nn.transformer import DecoderBlock, EncoderBlock
+from speech.runtime.cpu_attention import FoldedAttention, UnfusedAttention
+from speech.runtime.device import cpu_attention_dtype
+from speech.runtime.int8 import quantize
 
 # Zeros that are still computed after a clip, since the first silent positions do depend on it.
 _MARGIN_POSITIONS = 25

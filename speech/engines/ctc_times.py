@@ -12,12 +12,12 @@ from rapidfuzz import fuzz
 from torch import Tensor
 
 from speech.audio.resampling import Samples
+from speech.audio.vad import runs
 from speech.decoding.ctc import BLANK, collapse
 from speech.decoding.placement import Frames, Place, place
 from speech.models.birnn.model import BiRNN
 from speech.text.spoken import readings
 from speech.text.vocabulary import Vocabulary
-from speech.transcribe.chunking import runs
 
 # These were fitted to one synthetic voice, and to model-labelled times of real speech.
 _LEAD_S = 0.015  # from a word's start to its first token

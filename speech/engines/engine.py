@@ -9,8 +9,8 @@ import torch
 from numpy.typing import NDArray
 
 from speech.audio.resampling import Samples
-from speech.transcribe.options import Options
-from speech.transcribe.transcript import Word
+from speech.engines.options import Options
+from speech.formats.transcript import Word
 
 Encoded = TypeVar("Encoded")
 

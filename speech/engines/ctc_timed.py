@@ -11,16 +11,16 @@ from rapidfuzz import fuzz
 from torch import Tensor
 
 from speech.audio.resampling import Samples
+from speech.engines.ctc_times import Heard, Sound, hear
+from speech.engines.engine import Opinion, Reading
+from speech.engines.options import Options
+from speech.engines.whisper import Clip, WhisperEngine
 from speech.models.birnn.features import side_by_side
 from speech.models.birnn.model import BiRNN
 from speech.models.checkpoint import shipped_model
 from speech.models.whisper.model import Whisper
 from speech.text.spoken import readings
 from speech.text.words import bare
-from speech.transcribe.ctc_times import Heard, Sound, hear
-from speech.transcribe.engine import Opinion, Reading
-from speech.transcribe.options import Options
-from speech.transcribe.whisper_engine import Clip, WhisperEngine
 
 _BASE_DIGEST = "608789a122605049"
 _HOTWORD_BONUS = 6.0  # in nats; at 7.5, absent hotwords begin to be written

@@ -6,7 +6,7 @@ import torch
 
 from speech import ranks
 from speech.errors import SpeechError
-from speech.nn.linear import int8_works
+from speech.runtime.int8 import int8_works
 
 
 def choose_device(name: str) -> torch.device:

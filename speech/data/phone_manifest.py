@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from speech.data.manifest import Utterance, read_manifest, write_manifest
 from speech.errors import SpeechError
 from speech.text.json_lines import read_rows
 from speech.text.phones import PHONE_IDS, PHONES
-from speech.training.manifest import Utterance, read_manifest, write_manifest
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
@@ -97,3 +98,9 @@ class SpeechDetector:
             self._peak = max(peak, self._peak * _PEAK_DECAY, _TARGET_PEAK / _MAX_GAIN)
             gains.append(_TARGET_PEAK / self._peak)
         return torch.tensor(gains)[:, None]
+
+
+def runs(mask: NDArray[np.bool_]) -> list[tuple[int, int]]:
+    """The start and stop of each run of true values."""
+    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).tolist()
+    return list(zip(edges[::2], edges[1::2], strict=True))

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from torch import Tensor, nn
 
 from speech.decoding.warping import first_frames
+from speech.formats.transcript import Word
 from speech.text.words import bare, group_words
-from speech.transcribe.transcript import Word
 
 _MEDIAN_FRAMES = 7
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from speech.audio.reading import Recording
+from speech.data.manifest import TOLERANCE_S, Utterance
 from speech.errors import AudioError
-from speech.training.manifest import TOLERANCE_S, Utterance
 
 _NAMES_SHOWN = 5
 

@@ -4,10 +4,10 @@ import threading
 import pytest
 import torch
 
+from speech.engines.options import Options
+from speech.engines.whisper import WhisperEngine
 from speech.models.whisper.model import Whisper
-from speech.nn.lanes import in_lanes, lane_count, shares
-from speech.transcribe.options import Options
-from speech.transcribe.whisper_engine import WhisperEngine
+from speech.runtime.workers import in_lanes, lane_count, shares
 from tests.sounds import TEXTS, errors, spoken
 
 

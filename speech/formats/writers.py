@@ -8,8 +8,8 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from speech.errors import SpeechError
-from speech.transcribe.cues import LINE_COUNT, LINE_WIDTH, cues
-from speech.transcribe.transcript import Segment, Transcript
+from speech.formats.cues import LINE_COUNT, LINE_WIDTH, cues
+from speech.formats.transcript import Segment, Transcript
 
 FORMATS = ("txt", "srt", "vtt", "tsv", "json")
 

@@ -55,6 +55,6 @@ class Transcript:
         word_timestamps: bool = False,
     ) -> str:
         """What `speech transcribe` writes in that format. Only JSON can hold word times."""
-        from speech.transcribe.writers import Layout, render  # it imports this module
+        from speech.formats.writers import Layout, render  # it imports this module
 
         return render(self, output_format, Layout(word_timestamps=word_timestamps))

@@ -14,18 +14,18 @@ from speech.audio.resampling import Samples
 from speech.decoding.hotwords import Hotwords, HotwordScorer
 from speech.decoding.loops import is_looping
 from speech.decoding.search import beam_search
+from speech.engines.attention_times import timed_words, token_starts
+from speech.engines.engine import Reading
+from speech.engines.options import Options
 from speech.errors import SpeechError
 from speech.models.whisper.checkpoint import read_settings
 from speech.models.whisper.config import POSITION_SAMPLES, SAMPLE_RATE
 from speech.models.whisper.encoder import Pooled, levelled
 from speech.models.whisper.model import Whisper
 from speech.models.whisper.scorer import WhisperScorer
-from speech.nn.lanes import in_lanes, lane_count, shares
+from speech.runtime.workers import in_lanes, lane_count, shares
 from speech.text.languages import language_code
 from speech.text.whisper_tokenizer import WhisperTokenizer
-from speech.transcribe.engine import Reading
-from speech.transcribe.options import Options
-from speech.transcribe.word_times import timed_words, token_starts
 
 _POSITION_S = POSITION_SAMPLES / SAMPLE_RATE
 _ENGLISH_ONLY_VOCABULARY = 51_864

@@ -5,8 +5,8 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from speech.formats.transcript import Segment, Word
 from speech.text.words import ends_clause
-from speech.transcribe.transcript import Segment, Word
 
 LINE_WIDTH = 42
 LINE_COUNT = 2

@@ -13,8 +13,12 @@ from speech.decoding.ctc import frames_needed
 from speech.decoding.fusion import NGramFusion
 from speech.decoding.hotwords import Hotwords
 from speech.decoding.placement import place
+from speech.engines.ctc_times import Heard, Sound, heard_in
+from speech.engines.engine import Reading
+from speech.engines.options import Options
 from speech.errors import SpeechError
 from speech.files import numbered_lines
+from speech.formats.transcript import Word
 from speech.models.birnn.config import BiRNNConfig, SearchConfig
 from speech.models.birnn.model import BiRNN
 from speech.models.birnn.search import search
@@ -27,10 +31,6 @@ from speech.text.spoken import readings
 from speech.text.vocabulary import UNKNOWN
 from speech.text.whisper_tokenizer import WhisperTokenizer
 from speech.text.words import group_words
-from speech.transcribe.ctc_times import Heard, Sound, heard_in
-from speech.transcribe.engine import Reading
-from speech.transcribe.options import Options
-from speech.transcribe.transcript import Word
 
 _HOTWORD_BONUS = 6.0  # in nats
 _LEAST = 0.01  # so that one word cannot decide a clip's score

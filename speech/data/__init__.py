@@ -1,0 +1,1 @@
+"""Manifests, which list the recordings or texts to train on and to measure."""

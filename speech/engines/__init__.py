@@ -1,0 +1,1 @@
+"""One protocol for recognisers, and a module for each family of models."""

@@ -1,0 +1,1 @@
+"""What makes a loaded model fast on this machine: devices, precision and workers."""
