@@ -19,7 +19,7 @@ from speech.cli.process import start_torch
 from speech.data.manifest import Utterance, read_manifest
 from speech.evaluation.wake_scores import RATE, JoinedStream, read_noise
 from speech.models.trigger.features import WakeSpectrogram
-from speech.training.one_phrase import spoken_part
+from speech.training.wake.one_phrase import spoken_part
 from speech.wake.events import Wake
 from speech.wake.listener import Listener
 

@@ -15,7 +15,7 @@ from speech.data.manifest import Utterance
 from speech.errors import SpeechError
 from speech.models.trigger.phrase import Phrase
 from speech.text.normalizers import basic
-from speech.training.near_misses import near_miss
+from speech.training.wake.near_misses import near_miss
 
 _TAKES = {True: 24, False: 6}  # of the phrase, by natural voices and by others
 _FEWEST_SAMPLES = 3

@@ -19,11 +19,11 @@ from speech.evaluation.wake_scores import JoinedStream, wake_report
 from speech.models.checkpoint import Checkpoint
 from speech.models.trigger.phrase import Phrase
 from speech.text.phones import PHONES, SILENCE
-from speech.training.any_phrase import phrase_ends
-from speech.training.near_misses import near_miss
-from speech.training.one_phrase import OnePhraseExamples
-from speech.training.phone_task import PhoneExamples, frame_labels
-from speech.training.scenes import SceneConfig, Scenery
+from speech.training.wake.any_phrase import phrase_ends
+from speech.training.wake.near_misses import near_miss
+from speech.training.wake.one_phrase import OnePhraseExamples
+from speech.training.wake.phones import PhoneExamples, frame_labels
+from speech.training.wake.scenes import SceneConfig, Scenery
 from tests.sounds import DATA, RATE, TEXTS, noise, spoken, tone
 
 CLEAN = SceneConfig(noise_share=0, room_share=0, babble_share=0)

@@ -1,1 +1,1 @@
-"""Manifests, batches, and the one loop that trains every model."""
+"""The one loop that trains every model, and a subpackage for each kind of task."""

@@ -9,12 +9,12 @@ from speech.errors import SpeechError
 from speech.models.checkpoint import Checkpoint, trained_model
 from speech.settings import validated
 from speech.training.config import nested, read_recipe
-from speech.training.phone_task import PhoneRecipe, phone_task
-from speech.training.speech_task import SpeechRecipe, speech_task
+from speech.training.recognizers.birnn import SpeechRecipe, speech_task
 from speech.training.task import Task
-from speech.training.text_task import TextRecipe, text_task
+from speech.training.text.seq2seq import TextRecipe, text_task
 from speech.training.transfer import inherited
-from speech.training.trigger_task import TriggerRecipe, trigger_task
+from speech.training.wake.phones import PhoneRecipe, phone_task
+from speech.training.wake.trigger import TriggerRecipe, trigger_task
 
 _KINDS: dict[str, type[SpeechRecipe | TextRecipe | PhoneRecipe | TriggerRecipe]] = {
     "birnn": SpeechRecipe,

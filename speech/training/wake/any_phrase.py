@@ -10,9 +10,9 @@ from speech.data.phone_manifest import SpokenWord
 from speech.models.trigger.config import STEP_S, STRIDE
 from speech.models.trigger.model import phrase_batch
 from speech.text.phones import Pronunciation
-from speech.training.aligned_scenes import AlignedScenes
-from speech.training.near_misses import loosely, near_miss
 from speech.training.task import TriggerBatch
+from speech.training.wake.aligned_scenes import AlignedScenes
+from speech.training.wake.near_misses import loosely, near_miss
 
 _PHONES = range(3, 17)
 _SAID, _NEAR, _OTHER = 4, 2, 8  # phrases for each scene

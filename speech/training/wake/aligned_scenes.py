@@ -11,7 +11,7 @@ from speech.data.phone_manifest import Aligned, SpokenWord, read_aligned
 from speech.data.screening import Rejects, screen
 from speech.errors import AudioError, SpeechError
 from speech.training.batching import seed_for
-from speech.training.scenes import FRAMES_PER_S, Scene, Scenery
+from speech.training.wake.scenes import FRAMES_PER_S, Scene, Scenery
 
 _MARGIN_S = 0.25  # of a recording's own quiet that is kept around its words
 _log = logging.getLogger(__name__)

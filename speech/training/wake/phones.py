@@ -15,10 +15,10 @@ from speech.models.trigger.config import PhoneNetConfig
 from speech.models.trigger.phone_net import PhoneNet
 from speech.settings import Settings, flattened
 from speech.text.phones import SILENCE
-from speech.training.aligned_scenes import AlignedScenes, usable_rows
 from speech.training.config import TrainingConfig
-from speech.training.scenes import FRAMES_PER_S, SceneConfig, Scenery
 from speech.training.task import Batch, Task
+from speech.training.wake.aligned_scenes import AlignedScenes, usable_rows
+from speech.training.wake.scenes import FRAMES_PER_S, SceneConfig, Scenery
 
 _LONGEST_JOIN_S = 0.02  # a longer gap between words is a pause
 

@@ -11,12 +11,12 @@ from speech.models.trigger.config import TriggerConfig
 from speech.models.trigger.model import Trigger
 from speech.models.trigger.phrase import Phrase
 from speech.settings import Settings, flattened
-from speech.training.aligned_scenes import usable_rows
-from speech.training.any_phrase import AnyPhraseExamples
 from speech.training.config import TrainingConfig
-from speech.training.one_phrase import OnePhraseExamples
-from speech.training.scenes import SceneConfig, Scenery
 from speech.training.task import Examples, Task
+from speech.training.wake.aligned_scenes import usable_rows
+from speech.training.wake.any_phrase import AnyPhraseExamples
+from speech.training.wake.one_phrase import OnePhraseExamples
+from speech.training.wake.scenes import SceneConfig, Scenery
 
 _PHRASE_SCENES = {"train": 600, "dev": 96}  # in an epoch, however many recordings there are
 

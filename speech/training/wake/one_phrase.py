@@ -16,8 +16,8 @@ from speech.models.trigger.model import phrase_batch
 from speech.models.trigger.phrase import Phrase
 from speech.text.normalizers import basic
 from speech.training.batching import seed_for
-from speech.training.scenes import FRAMES_PER_S, Frames, Scene, Scenery
 from speech.training.task import TriggerBatch
+from speech.training.wake.scenes import FRAMES_PER_S, Frames, Scene, Scenery
 
 _SAID_SHARE = 0.35
 _SPEECH_RANGE_DB = 30  # below the loudest frame
