@@ -24,9 +24,9 @@ COMMAND = [sys.executable, "-m", "speech", "transcribe", "--model", "tiny"]
 
 
 @pytest.fixture
-def transcribe(cli, recognizer, monkeypatch):
-    monkeypatch.setattr("speech.transcribe.recognizer.load_engine", lambda *_: recognizer._engine)
-    return lambda *argv: cli("transcribe", *argv)
+def transcribe(cli, recognizer):
+    """While `recognizer` is alive, the command shares its model."""
+    return lambda *argv: cli("transcribe", "--model", "tiny", "--device", "cpu", *argv)
 
 
 def place(source, name):

@@ -48,7 +48,7 @@ def test_a_hotword_is_spelled_as_given_and_its_bonus_is_not_confidence():
 
 @pytest.mark.parametrize(("model", "module"), [("tiny", "whisper"), ("birnn-en", "birnn")])
 def test_the_flag_reaches_the_search_of_either_kind_of_model(cli, monkeypatch, model, module):
-    monkeypatch.setattr(f"speech.transcribe.{module}_engine._HOTWORD_BONUS", 25.0)
+    monkeypatch.setattr(f"speech.engines.{module}._HOTWORD_BONUS", 25.0)
     out = cli("transcribe", DATA / "train.ogg", "--model", model, "--hotwords", "hour,")[1]
     assert "hour" in words(out)
 

@@ -8,15 +8,10 @@ import safetensors.torch
 import soundfile
 
 import speech
-from speech.engines.ctc_timed import HybridEngine
-from speech.engines.whisper import WhisperEngine
-from speech.formats.transcript import Word
+from speech.engines.ctc_timed import CtcTimedEngine
 from speech.models.checkpoint import shipped_model
 from speech.models.whisper.checkpoint import find_checkpoint
-from speech.transcribe.recognizer import Recognizer
 from tests.sounds import DATA, RATE, TEXTS, errors, melody, noise, silence, spoken
-
-INVENTED = [Word(f" {text}", 0, 0, 0.9) for text in ("Thanks", "for", "watching.")]
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +21,7 @@ def hybrid():
 
 @pytest.fixture(scope="module")
 def plain(hybrid):
-    return Recognizer(WhisperEngine(hybrid._engine.model, skip_padding=True))
+    return speech.load(device="cpu", ctc=False)
 
 
 def joined(*names):
@@ -55,15 +50,15 @@ def altering(monkeypatch, engine, change):
 
 
 def test_only_the_encoder_that_it_was_trained_on_gets_the_head(hybrid, recognizer, tmp_path):
-    assert isinstance(hybrid._engine, HybridEngine)
-    assert not isinstance(recognizer._engine, HybridEngine)
-    assert not isinstance(speech.load(ctc=False)._engine, HybridEngine)
+    assert isinstance(hybrid._engine, CtcTimedEngine)
+    assert not isinstance(recognizer._engine, CtcTimedEngine)
+    assert not isinstance(speech.load(ctc=False)._engine, CtcTimedEngine)
     folder = shutil.copytree(find_checkpoint("base"), tmp_path / "tuned")
     weights = safetensors.torch.load_file(folder / "model.safetensors")
     weights["model.encoder.layers.5.fc2.bias"] = weights["model.encoder.layers.5.fc2.bias"] + 0.01
     safetensors.torch.save_file(weights, tmp_path / "new")
     (tmp_path / "new").replace(folder / "model.safetensors")
-    assert not isinstance(speech.load(folder)._engine, HybridEngine)
+    assert not isinstance(speech.load(folder)._engine, CtcTimedEngine)
 
 
 def test_the_shipped_model_is_small_and_transcribes_by_itself():
@@ -98,18 +93,14 @@ def test_noise_and_music_give_no_words(hybrid, vad):
         assert hybrid.transcribe(sound, sample_rate=RATE, language="en", vad=vad).text == ""
 
 
-def test_an_invented_sentence_is_dropped_and_listed(hybrid, monkeypatch):
-    altering(monkeypatch, hybrid._engine, lambda words: words + INVENTED)
-    heard = hybrid.transcribe(joined("river")[0], sample_rate=RATE)
-    assert errors(TEXTS["river"], heard.text) == 0
-    assert [s["text"] for s in json.loads(heard.render("json"))["dropped"]] == [
-        " Thanks for watching."
-    ]
+def test_a_model_in_use_is_not_loaded_again(hybrid, plain):
+    assert speech.load(device="cpu")._engine is hybrid._engine
+    assert plain._engine is hybrid._engine.whisper
 
 
 @pytest.mark.parametrize("change", [lambda words: words[:-8], lambda words: words + words[-8:]])
 def test_skipped_speech_is_read_again_and_a_doubled_phrase_goes(hybrid, monkeypatch, change):
-    altering(monkeypatch, hybrid._engine, change)
+    altering(monkeypatch, hybrid._engine.whisper, change)
     heard = hybrid.transcribe(joined("river", "train")[0], sample_rate=RATE)
     assert errors(f"{TEXTS['river']} {TEXTS['train']}", heard.text) == 0
 

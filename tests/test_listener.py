@@ -182,9 +182,9 @@ def test_json_has_the_events_of_the_api(cli, listener):
     assert wake == pytest.approx(vars(expected[0]), abs=1e-3)
 
 
-def test_the_gru_alone_needs_no_recogniser(cli, monkeypatch):
-    monkeypatch.delattr("speech.engines.whisper.Whisper")
-    status, out, _ = cli(*LISTEN, "--input", saved(1, "wake", 1), "--no-confirm", "--no-command")
+def test_the_gru_alone_needs_no_recogniser(cli):
+    flags = ["--model", "absent", "--no-confirm", "--no-command"]
+    status, out, _ = cli(*LISTEN, "--input", saved(1, "wake", 1), *flags)
     assert (status, out.split()[1:]) == (0, ["wake", "hey", "kitchen"])
 
 

@@ -71,7 +71,7 @@ def test_a_file_is_shown_played_and_downloaded(page, recognizer):
 
 
 def test_names_and_words_stay_text(page, recognizer, monkeypatch):
-    read = recognizer._engine.read
+    read = recognizer._engine.decode
 
     def with_markup(*arguments):
         return [
@@ -79,7 +79,7 @@ def test_names_and_words_stay_text(page, recognizer, monkeypatch):
             for reading in read(*arguments)
         ]
 
-    monkeypatch.setattr(recognizer._engine, "read", with_markup)
+    monkeypatch.setattr(recognizer._engine, "decode", with_markup)
     page.evaluate(DROP, [MARKUP, list((DATA / "river.ogg").read_bytes())])
     expect(page.locator("#transcript")).to_contain_text(MARKUP)
     expect(page.locator("#name")).to_have_text(MARKUP)

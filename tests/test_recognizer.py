@@ -118,7 +118,7 @@ def test_no_word_is_lost_or_doubled_where_there_is_no_pause(hear, monkeypatch):
 
 @pytest.mark.parametrize("fault", ["loops", "stops early"])
 def test_a_chunk_that_the_model_gets_lost_in_is_read_again(recognizer, hear, monkeypatch, fault):
-    read = recognizer._engine.read
+    read = recognizer._engine.decode
 
     def lost_once(*arguments):
         monkeypatch.undo()
@@ -127,7 +127,7 @@ def test_a_chunk_that_the_model_gets_lost_in_is_read_again(recognizer, hear, mon
             return [replace(reading, words=reading.words[:3] * 9, ended=False)]
         return [replace(reading, words=reading.words[:3])]
 
-    monkeypatch.setattr(recognizer._engine, "read", lost_once)
+    monkeypatch.setattr(recognizer._engine, "decode", lost_once)
     heard = hear(spoken("river"), silence(0.4), spoken("train")).text
     assert errors(f"{TEXTS['river']} {TEXTS['train']}", heard) == 0
 

@@ -155,7 +155,7 @@ def test_clients_at_once_get_their_own_answers(server):
 @pytest.mark.skipif(sys.platform != "linux", reason="it looks in /proc")
 def test_a_long_file_holds_no_one_up_and_stops_when_left(recognizer, monkeypatch, tmp_path):
     engine, reading, go_on, counts = recognizer._engine, threading.Event(), threading.Event(), []
-    read = engine.read
+    read = engine.decode
 
     def held(clips, *rest):
         counts.append(len(clips))
@@ -168,7 +168,7 @@ def test_a_long_file_holds_no_one_up_and_stops_when_left(recognizer, monkeypatch
         gc.collect()
         return [p for p in Path("/proc/self/fd").iterdir() if str(tmp_path) in os.path.realpath(p)]
 
-    monkeypatch.setattr(engine, "read", held)
+    monkeypatch.setattr(engine, "decode", held)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     long = flac(np.tile(np.concatenate([spoken("train"), silence(2.5)]), 100))
     with serving(engine, queue=2) as server:

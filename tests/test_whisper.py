@@ -199,7 +199,7 @@ def test_half_precision_transcribes(tiny_folder):
     engine = WhisperEngine(Whisper(tiny_folder, CPU, torch.float16), skip_padding=True)
     clips = [engine.encode(spoken(name)) for name in ("river", "train")]
     for name, reading in zip(
-        ("river", "train"), engine.read(clips, ["en"] * 2, Options()), strict=True
+        ("river", "train"), engine.decode(clips, ["en"] * 2, Options()), strict=True
     ):
         assert errors(TEXTS[name], "".join(word.word for word in reading.words)) == 0
 

@@ -73,6 +73,6 @@ def test_clips_read_in_two_lanes_keep_their_own_text(tiny_folder, four_threads, 
     names, lanes = ["river", "train", "garden"] * 3, set()
     engine.model.decoder.register_forward_hook(lambda *_: lanes.add(threading.current_thread()))
     clips = [engine.encode(spoken(name)) for name in names]
-    for name, reading in zip(names, engine.read(clips, ["en"] * 9, Options()), strict=True):
+    for name, reading in zip(names, engine.decode(clips, ["en"] * 9, Options()), strict=True):
         assert errors(TEXTS[name], "".join(word.word for word in reading.words)) <= 1
     assert len(lanes) == 2

@@ -3,7 +3,7 @@
 import argparse
 import math
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from speech.cli.arguments import add_runtime_arguments
 from speech.cli.console import report, show
@@ -91,8 +91,7 @@ def _speech_figure(args: argparse.Namespace) -> "Figure":
     from speech.engines.birnn import BiRNNEngine
     from speech.evaluation.plots import recognition_figure
 
-    engine = engine_from(args)
-    assert isinstance(engine, BiRNNEngine)
+    engine = cast(BiRNNEngine, engine_from(args))  # `run` has checked the checkpoint's kind
     options = engine.resolve(options_in(args))
     return recognition_figure(engine, _samples(args, engine.sample_rate), options)
 

@@ -1,7 +1,7 @@
 """The flags that choose how a model recognises, for every command that runs one."""
 
 import argparse
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 from speech.cli.arguments import positive
 from speech.engines.options import SEARCHES, Options, SearchKeywords
@@ -44,8 +44,13 @@ def options_in(args: argparse.Namespace, **others: Any) -> Options:
 
 
 def engine_from(args: argparse.Namespace) -> "Engine[Any]":
-    from speech.transcribe.recognizer import load_engine
+    from speech.engines.loading import load_engine
 
-    decoding = cast(SearchKeywords, {n: getattr(args, n) for n in SearchKeywords.__annotations__})
-    switches = not args.no_skip_padding, not args.no_ctc
-    return load_engine(args.model, args.device, args.precision, *switches, decoding)
+    return load_engine(
+        args.model,
+        device=args.device,
+        precision=args.precision,
+        skip_padding=not args.no_skip_padding,
+        ctc=not args.no_ctc,
+        **{name: getattr(args, name) for name in SearchKeywords.__annotations__},
+    )

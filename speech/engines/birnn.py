@@ -1,7 +1,6 @@
 """Transcribing clips with a BiRNN, with word times from its CTC head."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,7 @@ from speech.decoding.fusion import NGramFusion
 from speech.decoding.hotwords import Hotwords
 from speech.decoding.placement import place
 from speech.engines.ctc_times import Heard, Sound, heard_in
-from speech.engines.engine import Reading
+from speech.engines.engine import Capabilities, Engine, Recognition
 from speech.engines.options import Options
 from speech.errors import SpeechError
 from speech.files import numbered_lines
@@ -26,7 +25,6 @@ from speech.models.whisper.checkpoint import find_checkpoint
 from speech.settings import validated
 from speech.text import ngram
 from speech.text.json_lines import read_rows, string_in
-from speech.text.languages import language_code
 from speech.text.spoken import readings
 from speech.text.vocabulary import UNKNOWN
 from speech.text.whisper_tokenizer import WhisperTokenizer
@@ -36,14 +34,14 @@ _HOTWORD_BONUS = 6.0  # in nats
 _LEAST = 0.01  # so that one word cannot decide a clip's score
 
 
-class BiRNNEngine:
+class BiRNNEngine(Engine[Sound]):
     def __init__(
         self, path: Path, device: torch.device, dtype: torch.dtype, decoding: dict[str, Any]
     ) -> None:
         self.model, self.device = BiRNN.load(path, device, dtype), device
         self.sample_rate = self.model.features.sample_rate
         self.longest_clip_s = self.model.config.longest_clip_s
-        self.languages = [self.model.config.language]
+        self.capabilities = Capabilities((self.model.config.language,), whole_utterances=True)
         self.frame_s = self.model.config.front_end.frame_ms / 1000
         changes = {"kind" if k == "search" else k: v for k, v in decoding.items() if k != "lm"}
         stored = self.model.config.search.model_dump()
@@ -63,31 +61,24 @@ class BiRNNEngine:
             self._fusion = NGramFusion(words, pieces, config.lm_weight, config.word_bonus)
 
     def resolve(self, options: Options) -> Options:
-        own, asked = self.model.config.language, language_code(options.language or "auto")
-        if asked not in ("auto", own) and own != "und":
-            raise SpeechError(f"this model has no language {options.language!r}; it has {own}")
-        if options.task != "transcribe" or options.initial_prompt:
-            raise SpeechError("only Whisper can translate or follow an initial prompt")
+        options = super().resolve(options)
         if options.hotwords:
             if self._search.kind == "greedy":
                 raise SpeechError("hotwords need a beam: use the ctc or joint search")
             self._hotwords(options.hotwords)
-        return replace(options, language=own if asked == "auto" else asked)
+        return options
 
     @torch.inference_mode()
     def encode(self, samples: Samples) -> Sound:
         return Sound.of(self.model.features(torch.from_numpy(samples)), samples, self.sample_rate)
 
-    def identify(self, clips: Sequence[Sound]) -> list[dict[str, float]]:
-        return [{self.model.config.language: 1.0} for _ in clips]
-
-    def read(
+    def decode(
         self, clips: Sequence[Sound], languages: Sequence[str], options: Options
-    ) -> list[Reading]:
-        return [_reading(*found) for found in self.decode(clips, options)]
+    ) -> list[Recognition]:
+        return [_recognition(*found) for found in self.search(clips, options)]
 
     @torch.inference_mode()
-    def decode(self, clips: Sequence[Sound], options: Options) -> list[tuple[list[int], Heard]]:
+    def search(self, clips: Sequence[Sound], options: Options) -> list[tuple[list[int], Heard]]:
         """Each clip's tokens, and what the CTC head made of it."""
         model, found = self.model, dict[int, tuple[list[int], Heard]]()
         config = self._search.model_copy(
@@ -112,7 +103,7 @@ class BiRNNEngine:
         return Hotwords(spellings, torch.tensor([piece[:1].isalnum() for piece in pieces]), space)
 
 
-def _reading(tokens: list[int], heard: Heard) -> Reading:
+def _recognition(tokens: list[int], heard: Heard) -> Recognition:
     pieces = heard.vocabulary.pieces(tokens)
     if pieces and not pieces[0].startswith(" "):
         pieces[0] = f" {pieces[0]}"  # so that this clip's words stand apart from the last's
@@ -125,7 +116,7 @@ def _reading(tokens: list[int], heard: Heard) -> Reading:
     ]
     score = np.log([max(word.probability, _LEAST) for word in words] or _LEAST).mean()
     # An attention decoder that is lost writes more than there is time for.
-    return Reading(words, frames_needed(tokens) <= len(heard.frames), float(score), 0)
+    return Recognition(words, frames_needed(tokens) <= len(heard.frames), float(score), 0)
 
 
 def _lexicon(config: BiRNNConfig) -> list[str]:

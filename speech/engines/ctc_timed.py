@@ -1,30 +1,31 @@
-"""Whisper with the shipped CTC head on its encoder: one pass of the encoder feeds both."""
+"""Whisper with word times from the shipped CTC head. One pass of the encoder feeds both."""
 
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from statistics import fmean
 from typing import cast
 
 import torch
-from rapidfuzz import fuzz
 from torch import Tensor
 
 from speech.audio.resampling import Samples
 from speech.engines.ctc_times import Heard, Sound, hear
-from speech.engines.engine import Opinion, Reading
+from speech.engines.engine import Engine, Recognition
 from speech.engines.options import Options
 from speech.engines.whisper import Clip, WhisperEngine
 from speech.models.birnn.features import side_by_side
 from speech.models.birnn.model import BiRNN
 from speech.models.checkpoint import shipped_model
 from speech.models.whisper.model import Whisper
+from speech.text.similarity import similarity
 from speech.text.spoken import readings
-from speech.text.words import bare
 
 _BASE_DIGEST = "608789a122605049"
 _HOTWORD_BONUS = 6.0  # in nats; at 7.5, absent hotwords begin to be written
-_LIKE_HEARD = 62  # in percent of the letters
+_LIKE_HEARD = 0.62  # of the letters
+_CORROBORATED = 0.3  # the head's mean confidence in Whisper's words
 
 
 def has_head(model: Whisper) -> bool:
@@ -35,62 +36,79 @@ def has_head(model: Whisper) -> bool:
 
 
 @dataclass(frozen=True)
-class HybridClip(Clip):
+class TimedClip:
+    whisper: Clip
     sound: Sound
 
 
-class HybridEngine(WhisperEngine):
-    """The head knows only English, so other speech is read as by Whisper alone."""
+class CtcTimedEngine(Engine[TimedClip]):
+    """The head knows only English, so other speech is decoded by Whisper alone."""
+
+    def __init__(self, whisper: WhisperEngine) -> None:
+        self.whisper = whisper
+        self.sample_rate, self.longest_clip_s = whisper.sample_rate, whisper.longest_clip_s
+        self.device, self.capabilities = whisper.device, whisper.capabilities
 
     @cached_property
     def head(self) -> BiRNN:
-        model = self.model
+        model = self.whisper.model
         return BiRNN.load(shipped_model("birnn-en"), model.device, model.dtype, whisper=model)
 
     @torch.inference_mode()
-    def encode(self, samples: Samples) -> HybridClip:
-        clip, layers = self.encode_layers(samples)
+    def encode(self, samples: Samples) -> TimedClip:
+        clip, layers = self.whisper.encode_layers(samples)
         features = side_by_side(layers, self.head.config.front_end.layers)
-        return HybridClip(clip.audio, clip.positions, Sound.of(features, samples, self.sample_rate))
+        return TimedClip(clip, Sound.of(features, samples, self.sample_rate))
 
     @torch.inference_mode()
-    def read(
-        self, clips: Sequence[Clip], languages: Sequence[str], options: Options
-    ) -> list[Reading]:
-        english = {
-            index: clip
-            for index, clip in enumerate(clips)
-            if languages[index] == "en" and isinstance(clip, HybridClip)
-            if options.task == "transcribe"
-        }
-        others = [index for index in range(len(clips)) if index not in english]
-        plain = super().read([clips[i] for i in others], [languages[i] for i in others], options)
-        found = dict(zip(others, plain, strict=True))
-        found.update(zip(english, self._read_english(list(english.values()), options), strict=True))
-        return [found[index] for index in range(len(clips))]
+    def decode(
+        self, clips: Sequence[TimedClip], languages: Sequence[str], options: Options
+    ) -> list[Recognition]:
+        timed = [language == "en" and options.task == "transcribe" for language in languages]
+        others = [index for index in range(len(clips)) if not timed[index]]
+        plain = self.whisper.decode(
+            [clips[index].whisper for index in others], [languages[i] for i in others], options
+        )
+        english = self._decode_english([c for c, t in zip(clips, timed, strict=True) if t], options)
+        return [(english if is_timed else plain).pop(0) for is_timed in timed]
 
-    def _read_english(self, clips: list[HybridClip], options: Options) -> list[Reading]:
+    def detect_language(self, clips: Sequence[TimedClip]) -> list[dict[str, float]]:
+        return self.whisper.detect_language([clip.whisper for clip in clips])
+
+    def resolve(self, options: Options) -> Options:
+        return self.whisper.resolve(options)
+
+    def prompt_tail(self, text: str) -> str:
+        return self.whisper.prompt_tail(text)
+
+    def score(self, clip: TimedClip, texts: Sequence[str], language: str) -> list[Tensor]:
+        return self.whisper.score(clip.whisper, texts, language)
+
+    def _decode_english(self, clips: list[TimedClip], options: Options) -> list[Recognition]:
         heard = hear(self.head, [clip.sound for clip in clips])
         bonuses = [_bonuses(options.hotwords, it.text) for it in heard if options.hotwords]
-        found = self.search(clips, ["en"] * len(clips), options, bonuses=bonuses)
+        found = self.whisper.search(
+            [clip.whisper for clip in clips], ["en"] * len(clips), options, bonuses=bonuses
+        )
         return list(map(_timed, found, heard))
 
 
 def _bonuses(hotwords: Sequence[str], heard: str) -> dict[str, float]:
     """Whisper's beam is narrow, so only hotwords like something that was heard may take it up."""
-    letters = bare(heard)
-    likeness = {
-        phrase: max(fuzz.partial_ratio(bare(way), letters) for way in readings(phrase))
+    return {
+        phrase: _HOTWORD_BONUS
         for phrase in hotwords
+        if any(similarity(way, heard, within=True) >= _LIKE_HEARD for way in readings(phrase))
     }
-    return {phrase: _HOTWORD_BONUS for phrase in hotwords if likeness[phrase] >= _LIKE_HEARD}
 
 
-def _timed(reading: Reading, heard: Heard) -> Reading:
-    places = heard.find([word.word for word in reading.words])
+def _timed(recognition: Recognition, heard: Heard) -> Recognition:
+    places = heard.find([word.word for word in recognition.words])
     words = [
         replace(word, start=start_s, end=end_s)
-        for word, (start_s, end_s) in zip(reading.words, heard.spans(places), strict=True)
+        for word, (start_s, end_s) in zip(recognition.words, heard.spans(places), strict=True)
     ]
-    support = [where.confidence if where else 0 for where in places]
-    return replace(reading, words=words, second_opinion=Opinion(heard.sounds_s, support))
+    support = fmean([where.confidence if where else 0 for where in places] or [0])
+    return replace(
+        recognition, words=words, exact_times=True, corroborated=support >= _CORROBORATED
+    )

@@ -1,7 +1,7 @@
 """The settings of one transcription."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypedDict
 
@@ -33,6 +33,14 @@ class Keywords(TypedDict, total=False):
     beam_size: int | None
     vad: bool
     channels: Literal["mix", "each"]
+    word_timestamps: bool  # faster-whisper's switch; here words always have times
+
+
+def check_keywords(given: Iterable[str], named: Sequence[str], others: type) -> None:
+    """A function takes the keywords that it has `named`, and those in the TypedDict `others`."""
+    valid = [*named, *others.__annotations__]
+    if unknown := set(given) - set(valid):
+        raise TypeError(f"unknown option {min(unknown)!r}; the options are {', '.join(valid)}")
 
 
 @dataclass(frozen=True, kw_only=True)

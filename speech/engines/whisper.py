@@ -15,7 +15,7 @@ from speech.decoding.hotwords import Hotwords, HotwordScorer
 from speech.decoding.loops import is_looping
 from speech.decoding.search import beam_search
 from speech.engines.attention_times import timed_words, token_starts
-from speech.engines.engine import Reading
+from speech.engines.engine import Capabilities, Engine, Recognition
 from speech.engines.options import Options
 from speech.errors import SpeechError
 from speech.models.whisper.checkpoint import read_settings
@@ -23,8 +23,9 @@ from speech.models.whisper.config import POSITION_SAMPLES, SAMPLE_RATE
 from speech.models.whisper.encoder import Pooled, levelled
 from speech.models.whisper.model import Whisper
 from speech.models.whisper.scorer import WhisperScorer
+from speech.nn.batches import padded
+from speech.nn.recurrent import length_mask
 from speech.runtime.workers import in_lanes, lane_count, shares
-from speech.text.languages import language_code
 from speech.text.whisper_tokenizer import WhisperTokenizer
 
 _POSITION_S = POSITION_SAMPLES / SAMPLE_RATE
@@ -47,7 +48,7 @@ class Clip:
     positions: int  # how many of them are the clip itself, before any padding
 
 
-class WhisperEngine:
+class WhisperEngine(Engine[Clip]):
     sample_rate = SAMPLE_RATE
 
     def __init__(self, model: Whisper, *, skip_padding: bool) -> None:
@@ -59,7 +60,12 @@ class WhisperEngine:
         self._multilingual = settings.get(
             "is_multilingual", config.vocab_size != _ENGLISH_ONLY_VOCABULARY
         )
-        self.languages = list(self.tokenizer.languages) if self._multilingual else ["en"]
+        self.capabilities = Capabilities(
+            tuple(self.tokenizer.languages) if self._multilingual else ("en",),
+            translation=self._multilingual,
+            prompts=True,
+            scoring=True,
+        )
 
         layers, heads = range(config.decoder_layers), range(config.decoder_attention_heads)
         every = [(layer, head) for layer in layers for head in heads]
@@ -74,24 +80,12 @@ class WhisperEngine:
         self._banned[0, [self.tokenizer.end, *self.tokenizer.encode(" ")]] = -torch.inf
 
     def resolve(self, options: Options) -> Options:
-        known = self.languages
-        language = language_code(options.language or "auto")
-        if language != "auto" and language not in known:
-            raise SpeechError(
-                f"this model has no language {options.language!r}; it has {' '.join(sorted(known))}"
-            )
-        if options.task == "translate" and not self._multilingual:
-            raise SpeechError("this model knows only English, and cannot translate")
         length, limit = len(self._prompt(options.initial_prompt or "")), self._max_prompt_tokens
         if length > limit:
             raise SpeechError(f"the initial prompt has {length} tokens, and the limit is {limit}")
-        if language == "auto":
-            return replace(options, language=None if self._multilingual else "en")
-        return replace(options, language=language)
+        return super().resolve(options)
 
     def prompt_tail(self, text: str) -> str:
-        """As much of the end of `text` as an initial prompt has room for."""
-
         def fits(start: int) -> bool:
             return len(self._prompt(text[start:])) <= self._max_prompt_tokens
 
@@ -107,7 +101,7 @@ class WhisperEngine:
         return Clip(audio, len(layers[0])), layers
 
     @torch.inference_mode()
-    def identify(self, clips: Sequence[Clip]) -> list[dict[str, float]]:
+    def detect_language(self, clips: Sequence[Clip]) -> list[dict[str, float]]:
         decoder, languages = self.model.decoder, self.tokenizer.languages
         found = {}
         for batch in self._batches(clips, 1):
@@ -119,10 +113,22 @@ class WhisperEngine:
                 found[index] = dict(zip(languages, row, strict=True))
         return [found[index] for index in range(len(clips))]
 
-    def read(
+    def decode(
         self, clips: Sequence[Clip], languages: Sequence[str], options: Options
-    ) -> list[Reading]:
+    ) -> list[Recognition]:
         return self.search(clips, languages, options, timed=True)
+
+    @torch.inference_mode()
+    def score(self, clip: Clip, texts: Sequence[str], language: str) -> list[Tensor]:
+        decoder, start = self.model.decoder, self.start_tokens(language, "transcribe")
+        spellings = [torch.tensor(start + self._prompt(text)) for text in texts]
+        rows, lengths = (part.to(self.device) for part in padded(spellings))
+        state = decoder.start([clip.audio]).widen(len(rows))
+        hidden = decoder(rows[:, :-1], state)[0][:, len(start) - 1 :]
+        wanted, lengths = rows[:, len(start) :], lengths - len(start)
+        mask = length_mask(lengths, wanted.shape[1])
+        log_probs = decoder.output(hidden[mask]).float().log_softmax(-1)
+        return list(log_probs.gather(-1, wanted[mask][:, None])[:, 0].cpu().split(lengths.tolist()))
 
     def search(
         self,
@@ -132,7 +138,7 @@ class WhisperEngine:
         *,
         timed: bool = False,
         bonuses: Sequence[Mapping[str, float]] = (),
-    ) -> list[Reading]:
+    ) -> list[Recognition]:
         """Unless `timed`, the words' times are zero.
 
         `bonuses` gives each clip its own hotwords.
@@ -146,17 +152,17 @@ class WhisperEngine:
         abandoned = threading.Event()
 
         @torch.inference_mode()
-        def read(batch: list[int]) -> list[Reading]:
+        def search_batch(batch: list[int]) -> list[Recognition]:
             starts = [self.start_tokens(languages[index], options.task) for index in batch]
             chosen = [clips[index] for index in batch]
             own = [hotwords[index] for index in batch] if hotwords else []
-            return self._read_batch(chosen, starts, own, options, timed, abandoned)
+            return self._search_batch(chosen, starts, own, options, timed, abandoned)
 
         shared = self.model.decoder.is_folded and len(clips) >= _LEAST_FOR_LANES
         lanes = lane_count(self.device) if shared else 1
         batches = list(self._batches(clips, options.beam_size or _BEAM_SIZE, lanes))
-        readings = in_lanes(read, batches, lanes, abandoned)
-        found = dict(zip(chain(*batches), chain(*readings), strict=True))
+        results = in_lanes(search_batch, batches, lanes, abandoned)
+        found = dict(zip(chain(*batches), chain(*results), strict=True))
         return [found[index] for index in range(len(clips))]
 
     @property
@@ -220,7 +226,7 @@ class WhisperEngine:
                 yield left[:size]
                 left = left[size:]
 
-    def _read_batch(
+    def _search_batch(
         self,
         clips: list[Clip],
         starts: list[list[int]],
@@ -228,7 +234,7 @@ class WhisperEngine:
         options: Options,
         timed: bool,
         abandoned: threading.Event,
-    ) -> list[Reading]:
+    ) -> list[Recognition]:
         decoder, context = self.model.decoder, self._context(options)
         prompts = self._tensor([context + start for start in starts])
         audio = [clip.audio for clip in clips]
@@ -246,7 +252,7 @@ class WhisperEngine:
             device=self.model.device,
             give_up=lambda tokens: abandoned.is_set() or is_looping(tokens),
         )
-        readings = []
+        results = []
         for index, found in enumerate(hypotheses):
             if hotwords:
                 found = replace(
@@ -260,5 +266,5 @@ class WhisperEngine:
             # The last score is the end token's, unless the search was stopped before it.
             pieces = self.tokenizer.pieces(found.tokens[: len(found.scores) - 1])
             words = timed_words(pieces, starts_s, found.scores)
-            readings.append(Reading(words, found.ended, found.mean_score, no_speech[index]))
-        return readings
+            results.append(Recognition(words, found.ended, found.mean_score, no_speech[index]))
+        return results

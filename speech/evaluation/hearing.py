@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from speech.data.manifest import Utterance
-from speech.engines.birnn import BiRNNEngine
 from speech.engines.engine import Engine
 from speech.engines.options import Options
 from speech.transcribe import pipeline
@@ -21,11 +20,12 @@ def hear(engine: Engine[Any], utterances: Sequence[Utterance], options: Options)
     for start in range(0, len(utterances), _AT_ONCE):
         group = dict(enumerate(utterances[start : start + _AT_ONCE]))
         texts: dict[int, str] = {}
-        if isinstance(engine, BiRNNEngine):
+        if engine.capabilities.whole_utterances:
             whole = [index for index in group if group[index].duration_s <= _LONGEST_WHOLE_S]
             clips = [engine.encode(group[i].samples(engine.sample_rate)) for i in whole]
-            for index, (tokens, _) in zip(whole, engine.decode(clips, options), strict=True):
-                texts[index] = engine.model.vocabulary.decode(tokens)
+            results = engine.decode(clips, [str(options.language)] * len(clips), options)
+            for index, result in zip(whole, results, strict=True):
+                texts[index] = " ".join("".join(word.word for word in result.words).split())
         rest = [index for index in group if index not in texts]
         jobs = pipeline.run(engine, (group[index].recording() for index in rest), options)
         for index, (job, segments) in zip(rest, jobs, strict=True):

@@ -33,7 +33,7 @@ def save(figure: Figure, path: Path) -> None:
 def recognition_figure(engine: BiRNNEngine, samples: Samples, options: Options) -> Figure:
     """Waveform, spectrogram, CTC path and attention weights, over one axis of time."""
     model, clip = engine.model, engine.encode(samples)
-    ((tokens, heard),) = engine.decode([clip], options)
+    ((tokens, heard),) = engine.search([clip], options)
     log_probs = torch.from_numpy(heard.frames)
     labels = token_labels(model.vocabulary.pieces(tokens))
     duration_s, end_s = len(samples) / engine.sample_rate, len(log_probs) * engine.frame_s

@@ -11,7 +11,6 @@ from typing import Any
 
 from speech.engines.engine import Engine
 from speech.engines.options import Options
-from speech.engines.whisper import WhisperEngine
 from speech.errors import AudioError
 from speech.formats.transcript import Transcript
 from speech.serve.limits import Limits, Places
@@ -42,7 +41,7 @@ class Transcriber:
         """The server's own, with what a client has set."""
         changes = {name: value for name, value in given.items() if value}
         # OpenAI's clients send the whole transcript so far, and expect its end to be used.
-        if "initial_prompt" in changes and isinstance(self.engine, WhisperEngine):
+        if "initial_prompt" in changes:
             changes["initial_prompt"] = self.engine.prompt_tail(changes["initial_prompt"])
         both = (*self._defaults.hotwords, *hotwords)
         return self.engine.resolve(replace(self._defaults, hotwords=both, **changes))

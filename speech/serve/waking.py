@@ -11,9 +11,9 @@ import torch
 from numpy.typing import NDArray
 
 from speech.engines.engine import Engine
+from speech.engines.loading import load_engine
 from speech.models.trigger.phrase import Phrase
 from speech.serve.limits import Places
-from speech.transcribe.recognizer import load_engine
 from speech.wake.events import Command, Wake
 from speech.wake.listener import Listener
 from speech.wake.triggers import Name, Triggers, load_triggers
@@ -58,7 +58,7 @@ class Waking:
             def _load_engine(self, name: Name, device: str) -> Engine[Any]:
                 with waking._loading:
                     if name not in waking._engines:
-                        waking._engines[name] = load_engine(name, device)
+                        waking._engines[name] = load_engine(name, device=device)
                 return waking._engines[name]
 
         return Shared((), command=typed, **self._settings)

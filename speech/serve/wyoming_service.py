@@ -33,7 +33,7 @@ def describe(transcriber: Transcriber, waking: Waking) -> info.Info:
         facts = {"installed": True, "version": __version__, "attribution": credit}
         return facts | {"name": name, "description": description}
 
-    name, languages = transcriber.name, transcriber.engine.languages
+    name, languages = transcriber.name, list(transcriber.engine.capabilities.languages)
     model = info.AsrModel(languages=languages, **about(name, name))
     phrases = [info.WakeModel(languages=["en"], phrase=p, **about(p, p)) for p in waking.phrases]
     wakers = [info.WakeProgram(models=phrases, **about("speech", "Typed wake phrases"))]

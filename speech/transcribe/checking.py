@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from speech.audio.vad import FRAME_S, runs
-from speech.engines.engine import Reading
+from speech.engines.engine import Recognition
 from speech.formats.transcript import Word
 from speech.text.words import bare
 from speech.transcribe.chunking import Chunk
@@ -18,7 +18,7 @@ _MAX_SKIPPED_S = 0.9
 _WORD_MARGIN_S = 0.06  # the detector is about this late at an onset
 
 
-def is_invented(reading: Reading, chunk: Chunk) -> bool:
+def is_invented(reading: Recognition, chunk: Chunk) -> bool:
     """Whether the model wrote text for a sound that is not speech.
 
     Losing speech is the worse fault, so the less sure the detector is, the less doubt it takes.
@@ -26,7 +26,7 @@ def is_invented(reading: Reading, chunk: Chunk) -> bool:
     if not any(bare(word.word) for word in reading.words):
         return True
     sure_s = float((chunk.probabilities > 0.9).sum()) * FRAME_S
-    if sure_s >= 1.0:
+    if sure_s >= 1.0 or reading.corroborated:
         return False
     if sure_s >= 0.2:
         return reading.no_speech > 0.6 and reading.score < -1.0

@@ -183,7 +183,9 @@ def _languages(
             sampled_s[job] += chunk.duration_s if chunk.speech.any() else 0
             voters.append(index)
     votes: dict[Job, Counter[str]] = {job: Counter() for job in jobs}
-    for index, odds in zip(voters, engine.identify([encoded[i] for i in voters]), strict=True):
+    for index, odds in zip(
+        voters, engine.detect_language([encoded[i] for i in voters]), strict=True
+    ):
         weight = float(chunks[index].probabilities.sum())
         votes[jobs[index]].update({code: weight * share for code, share in odds.items()})
     return [job.language or votes[job].most_common(1)[0][0] for job in jobs]

@@ -8,7 +8,7 @@ from speech.engines.engine import Engine
 from speech.engines.options import Options
 from speech.formats.transcript import Word
 from speech.runtime.workers import in_lanes, lane_count
-from speech.transcribe import checking, guard
+from speech.transcribe import checking
 from speech.transcribe.chunking import Chunk
 from speech.transcribe.stitching import stitch
 
@@ -39,18 +39,15 @@ def read_chunks(
         return []
     results: list[Checked] = []
     doubtful: dict[int, bool] = {}  # whether the first reading is worth keeping
-    for chunk, reading in zip(chunks, engine.read(encoded, languages, options), strict=True):
-        if reading.second_opinion:
-            words, dropped = guard.sift(reading, chunk)
-            lost = guard.has_skipped(reading) or (bool(words) and not reading.ended)
-        elif checking.is_invented(reading, chunk):
+    for chunk, reading in zip(chunks, engine.decode(encoded, languages, options), strict=True):
+        if checking.is_invented(reading, chunk):
             words, dropped, lost = [], reading.words, False
         else:
             words, dropped = checking.without_loops(reading.words), []
             lost = not reading.ended or checking.has_skipped(words, chunk)
         if lost and chunk.duration_s >= _MIN_RETRY_S:
             doubtful[len(results)] = reading.ended
-        if not reading.second_opinion:
+        if not reading.exact_times:
             words = checking.without_pauses(words, chunk)
         results.append(Checked(_on_the_clock(words, chunk), _on_the_clock(dropped, chunk)))
 

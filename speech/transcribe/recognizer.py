@@ -10,16 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from speech.audio.reading import Recording
-from speech.engines.ctc_timed import HybridEngine, has_head
 from speech.engines.engine import Engine
+from speech.engines.loading import load_engine
 from speech.engines.options import Keywords, Options, SearchKeywords
-from speech.engines.whisper import WhisperEngine
 from speech.errors import AudioError, SpeechError
 from speech.formats.transcript import Segment, Transcript
-from speech.models.checkpoint import trained_model
-from speech.models.whisper.checkpoint import find_checkpoint
-from speech.models.whisper.model import Whisper
-from speech.runtime.device import choose_device, choose_precision
 from speech.transcribe import pipeline
 
 Audio = str | os.PathLike[str] | NDArray[Any]
@@ -32,7 +27,7 @@ def load(
     precision: str = "auto",
     skip_padding: bool = True,
     ctc: bool = True,
-    **decoding: Unpack[SearchKeywords],
+    **search: Unpack[SearchKeywords],
 ) -> "Recognizer":
     """Load Whisper by size, Hugging Face repository or folder, or a file that training wrote.
 
@@ -41,38 +36,11 @@ def load(
     `ctc` off, "base" works without its CTC head. A trained model also takes `search`,
     `ctc_weight`, `lm`, `lm_weight` and `word_bonus`.
     """
-    return Recognizer(load_engine(model, device, precision, skip_padding, ctc, decoding))
-
-
-def load_engine(
-    model: str | os.PathLike[str],
-    device: str = "auto",
-    precision: str = "auto",
-    skip_padding: bool = True,
-    ctc: bool = True,
-    decoding: SearchKeywords | None = None,
-) -> Engine[Any]:
-    decoding = decoding or {}
-    if unknown := set(decoding) - set(SearchKeywords.__annotations__):
-        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-    place = choose_device(device)
-    dtype = choose_precision(precision, place)
-    given = {name: value for name, value in decoding.items() if value is not None}
-    if path := trained_model(model):
-        if not skip_padding:
-            raise SpeechError("a trained model keeps the padding mode that it was trained with")
-        if not ctc:
-            raise SpeechError("a trained model needs its CTC head; choose a search instead")
-        from speech.engines.birnn import BiRNNEngine
-
-        return BiRNNEngine(path, place, dtype, given)
-    if given:
-        raise SpeechError(f"{min(given)} is for models from `speech train`, not for Whisper")
-    whisper = Whisper(
-        find_checkpoint(model if isinstance(model, str) else Path(model)), place, dtype
+    return Recognizer(
+        load_engine(
+            model, device=device, precision=precision, skip_padding=skip_padding, ctc=ctc, **search
+        )
     )
-    kind = HybridEngine if ctc and has_head(whisper) else WhisperEngine
-    return kind(whisper, skip_padding=skip_padding)
 
 
 class Recognizer:

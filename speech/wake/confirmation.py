@@ -1,16 +1,15 @@
 """The second stage: how likely Whisper finds the phrase, in the audio where the trigger fired."""
 
+from typing import Any
+
 import numpy as np
 import soxr
 import torch
 from torch import Tensor
 
 from speech.audio.resampling import Samples
-from speech.engines.whisper import WhisperEngine
+from speech.engines.engine import Engine
 from speech.models.trigger.config import SAMPLE_RATE
-from speech.models.whisper.config import SAMPLE_RATE as WHISPER_RATE
-from speech.nn.batches import padded
-from speech.nn.recurrent import length_mask
 from speech.text.normalizers import basic
 from speech.wake.detector import Candidate
 from speech.wake.history import History
@@ -28,19 +27,19 @@ _UNCLEAR = (-4, 2)  # the quick model's log-odds, around the bar; wider costs ti
 class Confirmer:
     """The quick model settles the clear cases, and the careful one the rest."""
 
-    def __init__(self, quick: WhisperEngine, careful: WhisperEngine) -> None:
+    def __init__(self, quick: Engine[Any], careful: Engine[Any]) -> None:
         self._quick, self._careful = quick, careful
         for engine in (quick, careful):  # the first run is slow
-            token_scores(engine, np.zeros(WHISPER_RATE, np.float32), "hello")
+            _token_scores(engine, np.zeros(SAMPLE_RATE, np.float32), "hello")
 
     def odds(self, candidate: Candidate, history: History, bar: float) -> float:
         """The log-odds that the phrase was said, found only as well as comparing to `bar` needs."""
         start_s = max(candidate.start_s - _LEAD_S, candidate.time_s - _LONGEST_S)
-        clip = soxr.resample(history.span(start_s, history.now_s), SAMPLE_RATE, WHISPER_RATE)
-        odds = _weighed(candidate, token_scores(self._quick, clip, candidate.phrase.text))
+        clip = history.span(start_s, history.now_s)
+        odds = _weighed(candidate, _token_scores(self._quick, clip, candidate.phrase.text))
         if not _UNCLEAR[0] < odds - bar < _UNCLEAR[1]:
             return odds
-        careful = _weighed(candidate, token_scores(self._careful, clip, candidate.phrase.text))
+        careful = _weighed(candidate, _token_scores(self._careful, clip, candidate.phrase.text))
         return odds + _CAREFUL_WEIGHT * (careful - odds)
 
 
@@ -53,20 +52,10 @@ def _weighed(candidate: Candidate, scores: list[Tensor]) -> float:
     return (total + weakest) / 2 + allowance + trigger + _OFFSET
 
 
-@torch.inference_mode()
-def token_scores(engine: WhisperEngine, clip: Samples, text: str) -> list[Tensor]:
+def _token_scores(engine: Engine[Any], clip: Samples, text: str) -> list[Tensor]:
     """For each way of writing `text`, its tokens' log-probabilities as the first of the clip."""
-    decoder, start = engine.model.decoder, engine.start_tokens("en", "transcribe")
-    spellings = [start + engine.tokenizer.encode(f" {spelling}") for spelling in _spellings(text)]
-    rows, lengths = (
-        part.to(engine.model.device) for part in padded(list(map(torch.tensor, spellings)))
-    )
-    state = decoder.start([engine.encode_layers(clip)[0].audio]).widen(len(rows))
-    hidden = decoder(rows[:, :-1], state)[0][:, len(start) - 1 :]
-    wanted, lengths = rows[:, len(start) :], lengths - len(start)
-    mask = length_mask(lengths, wanted.shape[1])
-    log_probs = decoder.output(hidden[mask]).float().log_softmax(-1)
-    return list(log_probs.gather(-1, wanted[mask][:, None])[:, 0].cpu().split(lengths.tolist()))
+    encoded = engine.encode(soxr.resample(clip, SAMPLE_RATE, engine.sample_rate))
+    return engine.score(encoded, _spellings(text), "en")
 
 
 def _spellings(text: str) -> list[str]:

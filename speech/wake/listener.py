@@ -7,18 +7,18 @@ import os
 import threading
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Literal, cast
+from typing import Any, Literal
 
 import numpy as np
 
 from speech.audio.microphone import Microphone
 from speech.audio.resampling import Samples
 from speech.engines.engine import Engine
-from speech.engines.whisper import WhisperEngine
+from speech.engines.loading import load_engine
 from speech.errors import SpeechError
 from speech.formats.transcript import Word
 from speech.models.trigger.config import SAMPLE_RATE
-from speech.transcribe.recognizer import Recognizer, load_engine
+from speech.transcribe.recognizer import Recognizer
 from speech.wake.command import CommandWindow
 from speech.wake.confirmation import CAREFUL_MODEL, QUICK_MODEL, Confirmer
 from speech.wake.detector import BLOCK, Candidate, Detector
@@ -65,15 +65,15 @@ class Listener:
         self.phrases = [(p.text, p.phones) for _, phrases in self._triggers for p in phrases]
         self._bar = (0.5 - sensitivity) * _SENSITIVITY_SPAN
         self._timeout_s, self._language = timeout_s, language
-        engine = functools.cache(lambda name: self._load_engine(name, device))
+        engine = functools.cache(lambda name: self._load_engine(name, device=device))
         name = model if isinstance(model, str) else Path(model)
         self._recognizer = Recognizer(engine(name)) if command else None
-        self._takes_prompt = command and isinstance(engine(name), WhisperEngine)
+        self._takes_prompt = command and engine(name).capabilities.prompts
         if command:  # finds a wrong language now, and spares the first command the warm-up
             self._transcribe(np.zeros(SAMPLE_RATE, np.float32))
         self._confirmer = None
         if confirm:
-            models = (cast(WhisperEngine, engine(name)) for name in (QUICK_MODEL, CAREFUL_MODEL))
+            models = (engine(name) for name in (QUICK_MODEL, CAREFUL_MODEL))
             self._confirmer = Confirmer(*models)
         self._stop = threading.Event()
         self.state: Literal["idle", "listening", "awake", "transcribing"] = "idle"
@@ -107,7 +107,7 @@ class Listener:
         return load_triggers([wake] if isinstance(wake, str | os.PathLike) else wake, device)
 
     def _load_engine(self, name: Name, device: str) -> Engine[Any]:
-        return load_engine(name, device)
+        return load_engine(name, device=device)
 
     def _first_stage(self, chunks: Iterable[Samples]) -> Iterator[tuple[Samples, list[Candidate]]]:
         detectors = []

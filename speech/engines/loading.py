@@ -1,0 +1,64 @@
+"""From a model's name to its engine."""
+
+import os
+import threading
+import weakref
+from collections.abc import Callable, Hashable
+from pathlib import Path
+from typing import Any, TypeVar, Unpack
+
+from speech.engines.ctc_timed import CtcTimedEngine, has_head
+from speech.engines.engine import Engine
+from speech.engines.options import SearchKeywords, check_keywords
+from speech.engines.whisper import WhisperEngine
+from speech.errors import SpeechError
+from speech.files import file_identity
+from speech.models.checkpoint import trained_model
+from speech.models.whisper.checkpoint import find_checkpoint
+from speech.models.whisper.model import Whisper
+from speech.runtime.device import choose_device, choose_precision
+
+Kind = TypeVar("Kind", bound=Engine[Any])
+_in_use: weakref.WeakValueDictionary[Hashable, Any] = weakref.WeakValueDictionary()
+_loading = threading.Lock()
+
+
+def load_engine(
+    model: str | os.PathLike[str],
+    *,
+    device: str = "auto",
+    precision: str = "auto",
+    skip_padding: bool = True,
+    ctc: bool = True,
+    **search: Unpack[SearchKeywords],
+) -> Engine[Any]:
+    """The arguments are `speech.load`'s. A pretrained model in use is not loaded again."""
+    check_keywords(search, ["device", "precision", "skip_padding", "ctc"], SearchKeywords)
+    place = choose_device(device)
+    dtype = choose_precision(precision, place)
+    given = {name: value for name, value in search.items() if value is not None}
+    if path := trained_model(model):
+        if not skip_padding:
+            raise SpeechError("a trained model keeps the padding mode that it was trained with")
+        if not ctc:
+            raise SpeechError("a trained model needs its CTC head; choose a search instead")
+        from speech.engines.birnn import BiRNNEngine
+
+        return BiRNNEngine(path, place, dtype, given)
+    if given:
+        raise SpeechError(f"{min(given)} is for models from `speech train`, not pretrained ones")
+    folder = find_checkpoint(model if isinstance(model, str) else Path(model))
+    files = frozenset(file_identity(path) for path in folder.iterdir() if path.is_file())
+    whisper = _shared(
+        (files, place, dtype, skip_padding),
+        lambda: WhisperEngine(Whisper(folder, place, dtype), skip_padding=skip_padding),
+    )
+    if ctc and has_head(whisper.model):
+        return _shared(whisper, lambda: CtcTimedEngine(whisper))
+    return whisper
+
+
+def _shared(key: Hashable, load: Callable[[], Kind]) -> Kind:
+    with _loading:
+        engine: Kind = _in_use.get(key) or _in_use.setdefault(key, load())
+    return engine
