@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import typing
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -93,12 +94,29 @@ def test_translations_models_and_silence(server, recognizer):
     assert transcribe(server, flac(silence(1))).text == ""
 
 
+def test_the_current_sdk_names_other_models_and_lists_languages(server):
+    api = client(server)
+    for name in typing.get_args(openai.types.AudioModel):
+        assert api.models.retrieve(name).id == name
+
+    def heard(languages):
+        result = api.audio.transcriptions.create(
+            model="gpt-transcribe", file=DATA / "german.ogg", languages=languages
+        )
+        return [language.code for language in result.languages]
+
+    assert heard(["nl"]) == ["nl"]
+    assert heard(["en", "de"]) == ["de"]
+
+
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
         ({"file": b"not audio"}, "not in an audio"),
         ({"file": ("a.wav", b"")}, "it is empty"),
         ({"language": "xx"}, "no language 'xx'"),
+        ({"languages": ["en", "xx"]}, "no language 'xx'"),
+        ({"keywords": ["long" * 10_000] * 2}, "64000 characters in all"),
         ({"response_format": "xml"}, "response_format must be"),
         ({"timestamp_granularities": ["letter"]}, "timestamp_granularities must be"),
         ({"stream": True}, "stream must be"),
@@ -223,6 +241,7 @@ def opened(server, **opening):
 def test_a_typed_phrase_is_never_a_file(server):
     assert opened(server, phrase="some/model.safetensors")["event"] == "ready"
     assert "needs words" in opened(server, phrase="?")["message"]
+    assert "may have 200 characters" in opened(server, phrase="la " * 10_000)["message"]
     assert "rate" in opened(server, rate=1)["message"]
 
 

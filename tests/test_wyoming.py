@@ -12,7 +12,7 @@ from wyoming.info import Describe, Info
 from wyoming.ping import Ping
 from wyoming.wake import Detect, Detection
 
-from speech.serve import wyoming_service
+from speech.serve import limits
 from tests.serving import eventually, serving, threads_named
 from tests.sounds import RATE, TEXTS, errors, silence, spoken
 from tests.test_listener import scene
@@ -96,27 +96,29 @@ def test_a_wake_comes_before_the_stream_ends_and_leaving_frees_its_place(server)
 
 @pytest.mark.parametrize("request_", [Detect(), Transcribe()])
 def test_leaving_in_a_burst_of_audio_ends_the_conversation(server, request_, monkeypatch):
-    monkeypatch.setattr(wyoming_service, "IDLE_S", None)
+    monkeypatch.setattr(limits, "IDLE_S", 1000)
     for _ in range(3):
         exchange(server, [Ping(), request_, *stream(silence(2))[:-1]])
         eventually(lambda: not server.server._conversations)
 
 
-def test_a_wake_stream_is_heard_again_after_a_pause(server, monkeypatch):
-    async def talk():
-        async with AsyncTcpClient("127.0.0.1", server.wyoming) as client:
-            for message in [Detect(), *stream(silence(0.1))[:-1]]:
-                await client.write_event(message.event())
-            error = await client.read_event()
-            monkeypatch.undo()
-            for message in stream(scene(1, "wake", 1))[1:]:
-                await client.write_event(message.event())
-            return error, await asyncio.wait_for(client.read_event(), 60)
+def test_a_detection_has_the_name_that_was_asked_for(server, caplog):
+    (woke,) = exchange(server, [Detect(["ok_nabu"]), *stream(scene(1, "wake", 1))])
+    assert Detection.from_event(woke).name == "ok_nabu"
+    assert "no wake phrase 'ok_nabu'" in caplog.text
 
-    monkeypatch.setattr(wyoming_service, "IDLE_S", 0.5)
-    error, woke = asyncio.run(talk())
+
+def test_of_too_many_terms_the_first_are_used(server, caplog):
+    request = Transcribe(transcript_names=["a", "b"], transcript_terms=["long" * 20_000, "c"])
+    assert says_river(*exchange(server, [request, *stream(spoken("river"))]))
+    assert "the first 2 of 4 names and terms" in caplog.text
+
+
+def test_a_stream_that_stalls_is_ended(server, monkeypatch):
+    monkeypatch.setattr(limits, "IDLE_S", 0.5)
+    error, after = exchange(server, [Detect(), *stream(silence(0.1))[:-1]], 2)
     assert "no audio came" in Error.from_event(error).text
-    assert woke.type == "detection"
+    assert after is None
 
 
 def test_stopping_waits_for_a_transcript(recognizer, monkeypatch):
@@ -146,19 +148,27 @@ def test_stopping_waits_for_a_transcript(recognizer, monkeypatch):
         ([AudioChunk(1, 2, 1, b"00"), AudioStop()], "cannot read"),
         ([AudioChunk(RATE, 2, 1, b"000"), AudioStop()], "cannot read"),
         ([AudioChunk(RATE, 2, 1, b"00"), AudioChunk(8000, 2, 1, b"00"), AudioStop()], "changed"),
-        ([Event("audio-chunk", {}, b"00"), AudioStop()], "malformed"),
+        ([Event("audio-chunk", {}, b"00"), AudioStop()], "malformed: rate"),
+        ([Event("transcribe", {"language": 5})], "malformed: language"),
+        ([Event("transcribe", {"transcript_terms": "lamp"})], "malformed: transcript_terms"),
+        ([Event("detect", {"names": [["hey"]]})], "malformed: names.0"),
     ],
 )
-def test_a_bad_stream_gets_one_error_and_the_next_works(server, messages, cause):
-    error, heard = exchange(server, messages + stream(spoken("river")), 2)
+def test_an_error_ends_the_connection_and_outlasts_the_audio_after_it(server, messages, cause):
+    error, after = exchange(server, messages + stream(silence(10)), 2)
     assert cause in Error.from_event(error).text
-    assert says_river(heard)
+    assert after is None
 
 
 @pytest.mark.parametrize(
     ("sent", "answer"),
     [
-        (b'POST / HTTP/1.1\r\n\r\n{"type": "describe"}\n', b""),
+        (b'POST / HTTP/1.1\r\n\r\n{"type": "describe"}\n', b"malformed"),
+        (b'{"type": 5}\n', b"malformed"),
+        (b'{"type": "transcribe", "data_length": 3}\n{{{', b"malformed"),
+        (b'{"type": "ping", "data": 5}\n', b"malformed"),
+        pytest.param(b"[" * 60_000 + b"\n", b"malformed", id="deep"),
+        pytest.param(b" " * 200_000, b"64 KB", id="long"),
         (b'{"type": "audio-chunk", "payload_length": 9000000000}\n', b"at most 16 MB"),
         (b"[]\n", b"malformed"),
     ],

@@ -1,12 +1,22 @@
 """How much the server takes on, and how it says no."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import asyncio
+import time
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
+from itertools import accumulate
+from typing import TYPE_CHECKING
 
 from speech.errors import AudioError, SpeechError
 
-IDLE_S = 30  # that a client may send nothing while it holds a place
+if TYPE_CHECKING:
+    import pydantic
+
+IDLE_S = 30.0  # that a client may send nothing
+LEAST_BYTES_PER_S = 1000  # less than compressed speech takes as it is spoken
+MOST_HOTWORDS, MOST_HOTWORD_CHARACTERS = 2000, 64_000
+_SPARE_CONNECTIONS = 64
 
 
 class RefusedError(SpeechError):
@@ -23,12 +33,28 @@ def as_refusal(error: SpeechError) -> RefusedError:
     return RefusedError(400, "invalid_value", str(error))
 
 
+def first_fault(error: "pydantic.ValidationError") -> str:
+    first = error.errors()[0]
+    return f"{'.'.join(map(str, first['loc'])) or 'the message'}: {first['msg']}"
+
+
+def fitting_hotwords(given: Sequence[str]) -> list[str]:
+    """As many of the first as are within the limits."""
+    sizes = accumulate(map(len, given[:MOST_HOTWORDS]))
+    return list(given[: sum(size <= MOST_HOTWORD_CHARACTERS for size in sizes)])
+
+
 @dataclass(frozen=True)
 class Limits:
     upload_mb: int = 200
     duration_s: int = 4 * 3600
     queue: int = 32  # recordings that are arriving, waiting or being transcribed
     streams: int = 8  # that are listened to for wake phrases
+
+    @property
+    def connections(self) -> int:
+        """On each port."""
+        return self.queue + self.streams + _SPARE_CONNECTIONS
 
     def check_size(self, size: int) -> None:
         if size > self.upload_mb << 20:
@@ -56,3 +82,27 @@ class Places:
             yield
         finally:
             self._free += 1
+
+
+class Pace:
+    """A client that holds a place may fall `IDLE_S` behind the least rate, and no further.
+
+    Only the time spent waiting for it counts, so a busy server does not blame its clients.
+    """
+
+    def __init__(self) -> None:
+        self._left_s = IDLE_S
+
+    @asynccontextmanager
+    async def waiting(self) -> AsyncIterator[None]:
+        started = time.monotonic()
+        try:
+            async with asyncio.timeout(self._left_s):
+                yield
+        except TimeoutError:
+            message = f"no audio came for {IDLE_S:g} s, or under {LEAST_BYTES_PER_S} bytes a second"
+            raise RefusedError(408, "timeout", message) from None
+        self._left_s -= time.monotonic() - started
+
+    def count(self, size: int) -> None:
+        self._left_s = min(IDLE_S, self._left_s + size / LEAST_BYTES_PER_S)

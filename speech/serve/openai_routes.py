@@ -1,6 +1,7 @@
 """OpenAI's audio API."""
 
 import math
+import re
 import time
 import zlib
 from typing import Any
@@ -10,6 +11,7 @@ from starlette.responses import JSONResponse, Response
 
 from speech.formats.transcript import Segment, Transcript
 from speech.serve.limits import RefusedError
+from speech.serve.openai_options import options_for
 from speech.serve.receiving import field, listed, received, while_connected
 from speech.serve.transcriber import Transcriber
 from speech.text.languages import language_name
@@ -20,24 +22,25 @@ _CHOICES = {
     "stream": ("false", "False"),
 }
 _ALIAS = "whisper-1"  # which many clients have built in
+_OPENAI_MODELS = re.compile(r"gpt-[\w.-]*(transcribe|whisper)[\w.-]*")  # which get the same model
 
 
 def openai_routes(transcriber: Transcriber) -> APIRouter:
     router, started = APIRouter(prefix="/v1"), int(time.time())
-    models = {
-        name: {"id": name, "object": "model", "created": started, "owned_by": "speech"}
-        for name in (transcriber.name, _ALIAS)
-    }
+    names = list(dict.fromkeys([transcriber.name, _ALIAS]))
+
+    def model(name: str) -> dict[str, Any]:
+        return {"id": name, "object": "model", "created": started, "owned_by": "speech"}
 
     @router.get("/models")
     async def every_model() -> Response:
-        return JSONResponse({"object": "list", "data": list(models.values())})
+        return JSONResponse({"object": "list", "data": [model(name) for name in names]})
 
     @router.get("/models/{name:path}")
     async def one_model(name: str) -> Response:
-        if name not in models:
+        if name not in names and not _OPENAI_MODELS.fullmatch(name):
             raise RefusedError(404, "model_not_found", f"there is no model {name!r}", "model")
-        return JSONResponse(models[name])
+        return JSONResponse(model(name))
 
     @router.post("/audio/transcriptions")
     async def transcribe(request: Request) -> Response:
@@ -56,11 +59,12 @@ async def _answer(request: Request, transcriber: Transcriber, task: str) -> Resp
             if wrong := [value for value in listed(form, name) if value not in ("", *choices)]:
                 message = f"{name} must be {' or '.join(choices)}, not {wrong[0]!r}"
                 raise RefusedError(400, "invalid_value", message, name)
-        options = transcriber.options(
-            [*listed(form, "keywords"), *field(form, "hotwords").split(",")],
+        options = options_for(
+            transcriber,
+            keywords=[*listed(form, "keywords"), *field(form, "hotwords").split(",")],
+            languages=[field(form, "language"), *listed(form, "languages")],
+            prompt=field(form, "prompt"),
             task=task,
-            language=field(form, "language"),
-            initial_prompt=field(form, "prompt"),
         )
         transcript = await while_connected(request, transcriber.transcribe(upload, options))
     match field(form, "response_format"):
@@ -73,7 +77,10 @@ async def _answer(request: Request, transcriber: Transcriber, task: str) -> Resp
         case "verbose_json":
             with_words = "word" in listed(form, "timestamp_granularities")
             return JSONResponse(_verbose(transcript, task, with_words))
-    return JSONResponse({"text": transcript.text})
+    result: dict[str, Any] = {"text": transcript.text}
+    if listed(form, "languages") or field(form, "model") == "gpt-transcribe":
+        result["languages"] = [{"code": transcript.language}] if transcript.language else []
+    return JSONResponse(result)
 
 
 def _verbose(transcript: Transcript, task: str, with_words: bool) -> dict[str, Any]:

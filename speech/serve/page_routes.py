@@ -18,7 +18,7 @@ from speech.errors import SpeechError
 from speech.formats.writers import Layout, as_json
 from speech.models.trigger.phrase import Phrase
 from speech.serve.access import Access
-from speech.serve.limits import IDLE_S
+from speech.serve.limits import Pace, first_fault
 from speech.serve.receiving import received, while_connected
 from speech.serve.transcriber import Transcriber
 from speech.serve.upload import Upload
@@ -31,7 +31,7 @@ _RATE, _BANDS, _COLUMNS, _RANGE_DB = 16_000, 80, 1200, 70
 class _Opening(pydantic.BaseModel):
     """A socket's first message. It has the key, since a browser cannot put that in a header."""
 
-    phrase: str = pydantic.Field(max_length=200)
+    phrase: str
     rate: int = pydantic.Field(ge=MIN_RATE, le=MAX_RATE)
     key: str = ""
 
@@ -68,11 +68,11 @@ async def _listen(socket: WebSocket, waking: Waking, access: Access) -> None:
     async def tell(event: Wake | Command) -> None:
         await socket.send_json({"event": type(event).__name__.lower(), **dataclasses.asdict(event)})
 
+    pace = Pace()
     try:
-        opening = _Opening.model_validate_json(await _next(socket))
+        opening = _Opening.model_validate_json(await _next(socket, pace))
     except pydantic.ValidationError as error:
-        first = error.errors()[0]
-        raise SpeechError(f"{' '.join(map(str, first['loc']))}: {first['msg']}") from error
+        raise SpeechError(first_fault(error)) from error
     access.check_key(opening.key)
     phrase = await asyncio.to_thread(Phrase.parse, opening.phrase)
     async with waking.stream(phrase, opening.rate, tell) as feed:
@@ -80,19 +80,18 @@ async def _listen(socket: WebSocket, waking: Waking, access: Access) -> None:
             {"event": "ready", "phones": phrase.phones, "warning": phrase.warning}
         )
         while True:
-            samples = await _next(socket)
+            samples = await _next(socket, pace)
             await feed(np.frombuffer(samples, "<i2", len(samples) // 2))
 
 
-async def _next(socket: WebSocket) -> bytes:
-    try:
-        async with asyncio.timeout(IDLE_S):
-            message = await socket.receive()
-    except TimeoutError:
-        raise SpeechError(f"no audio came for {IDLE_S} s") from None
+async def _next(socket: WebSocket, pace: Pace) -> bytes:
+    async with pace.waiting():
+        message = await socket.receive()
     if message["type"] == "websocket.disconnect":
         raise WebSocketDisconnect
-    return message.get("bytes") or (message.get("text") or "").encode()
+    content = message.get("bytes") or (message.get("text") or "").encode()
+    pace.count(len(content))
+    return content
 
 
 def _picture(upload: Upload, duration_s: float) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from starlette.datastructures import FormData, UploadFile
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import Message
 
-from speech.serve.limits import IDLE_S, RefusedError
+from speech.serve.limits import Pace, RefusedError
 from speech.serve.transcriber import Transcriber
 from speech.serve.upload import Upload
 
@@ -21,17 +21,15 @@ _MOST_FIELDS, _FIELD_BYTES = 1000, 64 << 10
 async def received(
     request: Request, transcriber: Transcriber
 ) -> AsyncIterator[tuple[Upload, FormData]]:
-    limits, size = transcriber.limits, 0
+    limits, size, pace = transcriber.limits, 0, Pace()
     limits.check_size(int(request.headers.get("content-length", 0)))
 
     async def receive() -> Message:
         nonlocal size
-        try:
-            async with asyncio.timeout(IDLE_S):
-                message = await request.receive()
-        except TimeoutError:
-            raise RefusedError(408, "timeout", f"nothing came for {IDLE_S} s") from None
-        size += len(message.get("body", b""))
+        async with pace.waiting():
+            message = await request.receive()
+        pace.count(new := len(message.get("body", b"")))
+        size += new
         limits.check_size(size)
         return message
 

@@ -1,20 +1,24 @@
 """Opening the ports, and running both protocols in one event loop."""
 
 import asyncio
+import functools
 import os
 import socket
 import time
+from typing import Any, cast
 
 import uvicorn
 
 from speech.errors import SpeechError
 from speech.serve.access import Access
 from speech.serve.app import build_app
+from speech.serve.connections import Connections, HttpConnection
 from speech.serve.transcriber import Transcriber
 from speech.serve.waking import Waking
 from speech.serve.wyoming_service import Conversation
 
 _LARGEST_MESSAGE = 1 << 20
+_BACKLOG = 64  # connections accepted at once, each of which takes a descriptor until it is judged
 _GRACE_S = 5  # for the requests in hand, on stopping
 
 
@@ -30,8 +34,11 @@ def open_port(host: str, port: int) -> socket.socket:
 
 class Server(uvicorn.Server):
     def __init__(self, transcriber: Transcriber, waking: Waking, access: Access) -> None:
+        most = transcriber.limits.connections
         config = uvicorn.Config(
             build_app(transcriber, waking, access),
+            http=cast(Any, functools.partial(HttpConnection, Connections(most))),
+            backlog=_BACKLOG,
             log_config=None,
             access_log=False,
             lifespan="off",
@@ -40,13 +47,16 @@ class Server(uvicorn.Server):
         )
         super().__init__(config)
         self._transcriber, self._waking = transcriber, waking
+        self._wyoming_port = Connections(most)
         self._service: asyncio.Server | None = None
         self._conversations: dict[Conversation, asyncio.Task[None]] = {}
 
     async def serve_both(self, http: socket.socket, wyoming: socket.socket | None) -> None:
         """Until SIGINT or SIGTERM, or until `should_exit` is set."""
         if wyoming:
-            self._service = await asyncio.start_server(self._converse, sock=wyoming)
+            self._service = await asyncio.start_server(
+                self._converse, sock=wyoming, backlog=_BACKLOG
+            )
         try:
             await self.serve([http])
         finally:
@@ -56,7 +66,10 @@ class Server(uvicorn.Server):
         await asyncio.gather(super().shutdown(sockets), self._end_conversations())
 
     def _converse(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        conversation = Conversation(self._transcriber, self._waking, writer)
+        if not self._wyoming_port.admit(writer.transport):
+            writer.close()
+            return
+        conversation = Conversation(self._transcriber, self._waking, self._wyoming_port, writer)
         task = self._conversations[conversation] = asyncio.create_task(conversation.run(reader))
         task.add_done_callback(lambda _: self._conversations.pop(conversation))
 

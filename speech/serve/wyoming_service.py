@@ -2,29 +2,29 @@
 
 import asyncio
 import contextlib
+import logging
 import tempfile
 import wave
 from collections.abc import AsyncIterator
-from typing import Any, cast
+from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
 from wyoming import asr, info, wake
 from wyoming.audio import AudioChunk, AudioStart, AudioStop
 from wyoming.error import Error
-from wyoming.event import Event, Eventable, async_read_event, async_write_event
+from wyoming.event import Eventable, async_write_event
 from wyoming.ping import Ping, Pong
 
 from speech import __version__
-from speech.audio.reading import MAX_CHANNELS, MAX_RATE, MIN_RATE
 from speech.errors import SpeechError
-from speech.serve.limits import IDLE_S, as_refusal
+from speech.serve import limits
+from speech.serve.connections import Connections
 from speech.serve.transcriber import Transcriber
 from speech.serve.upload import Upload
 from speech.serve.waking import Waking
+from speech.serve.wyoming_events import checked_shape, read_message, samples_in
 from speech.wake.events import Command, Wake
 
-_LARGEST_EVENT = 16 << 20
+_log = logging.getLogger(__name__)
 
 
 def describe(transcriber: Transcriber, waking: Waking) -> info.Info:
@@ -43,114 +43,108 @@ def describe(transcriber: Transcriber, waking: Waking) -> info.Info:
     )
 
 
-class _LimitedReader:
-    """The library reads as many bytes as an event's header claims."""
-
-    def __init__(self, reader: asyncio.StreamReader) -> None:
-        self._reader, self.readline = reader, reader.readline
-
-    async def readexactly(self, size: int) -> bytes:
-        if size > _LARGEST_EVENT:
-            raise SpeechError(f"an event may have at most {_LARGEST_EVENT >> 20} MB")
-        return await self._reader.readexactly(size)
-
-
 class Conversation:
     """One connection. A stream is transcribed unless the last request before it was to detect."""
 
     def __init__(
-        self, transcriber: Transcriber, waking: Waking, writer: asyncio.StreamWriter
+        self,
+        transcriber: Transcriber,
+        waking: Waking,
+        port: Connections,
+        writer: asyncio.StreamWriter,
     ) -> None:
-        self._transcriber, self._waking, self._writer = transcriber, waking, writer
-        self._events: asyncio.Queue[Event] = asyncio.Queue(4)
-        self._request = asr.Transcribe().event()
-        self._held: Event | None = None  # read, and not yet handled
-        self._streaming = False
+        self._transcriber, self._waking = transcriber, waking
+        self._port, self._writer = port, writer
+        self._messages: asyncio.Queue[Eventable] = asyncio.Queue(4)
+        self._held: Eventable | None = None  # read, and not yet handled
         self.transcribing = False
 
     async def run(self, reader: asyncio.StreamReader) -> None:
+        try:
+            with contextlib.suppress(OSError, EOFError):
+                try:
+                    await self._converse(reader)
+                except SpeechError as error:
+                    await self._refuse(error, reader)
+        finally:
+            self._port.unmark(self._writer.transport)
+            self._writer.transport.abort()
+
+    async def _converse(self, reader: asyncio.StreamReader) -> None:
         """Reading goes on beside the work, so that the work stops if the client leaves."""
         tasks = [asyncio.create_task(self._read(reader)), asyncio.create_task(self._answer())]
         try:
             (first, *_), _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-            with contextlib.suppress(OSError, EOFError):
-                first.result()
+            first.result()
         finally:
             for task in tasks:
                 task.cancel()
-            self._writer.close()
             await asyncio.gather(*tasks, return_exceptions=True)
 
+    async def _refuse(self, error: SpeechError, reader: asyncio.StreamReader) -> None:
+        """Older versions of Home Assistant pass over an error, and wait until the connection ends.
+
+        They read only after sending all their audio. Closing with some of it unread would reset
+        the connection, and the error could be lost.
+        """
+        self._port.mark_idle(self._writer.transport)
+        await self._send(Error(str(error), limits.as_refusal(error).code))
+        self._writer.write_eof()
+        while await reader.read(1 << 16):
+            pass
+
     async def _read(self, reader: asyncio.StreamReader) -> None:
-        limited = cast(asyncio.StreamReader, _LimitedReader(reader))
-        try:
-            while event := await async_read_event(limited):
-                await self._events.put(event)
-        except (SpeechError, AttributeError, KeyError, TypeError) as error:
-            await self._refuse(error)
+        while message := await read_message(reader):
+            await self._messages.put(message)
 
     async def _answer(self) -> None:
+        request: asr.Transcribe | wake.Detect = asr.Transcribe()
         while True:
-            event = await self._next()
-            try:
-                if asr.Transcribe.is_type(event.type) or wake.Detect.is_type(event.type):
-                    self._request = event
-                elif event.type.startswith("audio-"):
-                    self._streaming = True
-                    self._held = None if AudioStart.is_type(event.type) else event
-                    self.transcribing = not wake.Detect.is_type(self._request.type)
-                    try:
-                        await (self._transcribe() if self.transcribing else self._detect())
-                    finally:
-                        self.transcribing = False
-            except (SpeechError, AttributeError, KeyError, TypeError, ValueError) as error:
-                await self._refuse(error)
-                while self._streaming:
-                    self._is_end(await self._next())
+            self._port.mark_idle(self._writer.transport)
+            message = await self._next()
+            if isinstance(message, asr.Transcribe | wake.Detect):
+                request = message
+            elif isinstance(message, AudioStart | AudioChunk | AudioStop):
+                self._port.unmark(self._writer.transport)
+                self._held = None if isinstance(message, AudioStart) else message
+                if isinstance(request, wake.Detect):
+                    await self._detect(request)
+                    continue
+                self.transcribing = True
+                try:
+                    await self._transcribe(request)
+                finally:
+                    self.transcribing, request = False, asr.Transcribe()
 
-    async def _next(self) -> Event:
+    async def _next(self) -> Eventable:
         """Questions are answered here, since they may come in the middle of a stream."""
-        while True:
-            event, self._held = self._held or await self._events.get(), None
-            if info.Describe.is_type(event.type):
-                await self._send(describe(self._transcriber, self._waking))
-            elif Ping.is_type(event.type) and isinstance(event.data, dict):
-                await self._send(Pong(Ping.from_event(event).text))
-            elif isinstance(event.type, str):
-                return event
-
-    def _is_end(self, event: Event) -> bool:
-        """A stream ends at its stop, or when the client starts over."""
-        if any(kind.is_type(event.type) for kind in (AudioStart, asr.Transcribe, wake.Detect)):
-            self._held = event
-        self._streaming = not (self._held or AudioStop.is_type(event.type))
-        return not self._streaming
+        message, self._held = self._held or await self._messages.get(), None
+        if isinstance(message, info.Describe):
+            await self._send(describe(self._transcriber, self._waking))
+        elif isinstance(message, Ping):
+            await self._send(Pong(message.text))
+        return message
 
     async def _chunks(self) -> AsyncIterator[AudioChunk]:
-        shape = None
+        """A stream ends at its stop, or when the client starts over."""
+        shape, pace = None, limits.Pace()
         while True:
-            try:
-                # Python 3.11's `wait_for` can swallow the cancellation for a client that has left.
-                async with asyncio.timeout(IDLE_S):
-                    event = await self._next()
-            except TimeoutError:
-                # A microphone that was muted is listened to again. Half a recording is no use.
-                self._streaming = self.transcribing
-                raise SpeechError(f"no audio came for {IDLE_S} s") from None
-            if self._is_end(event):
+            async with pace.waiting():
+                message = await self._next()
+            if isinstance(message, AudioStart | asr.Transcribe | wake.Detect):
+                self._held = message
+            if self._held or isinstance(message, AudioStop):
                 return
-            if AudioChunk.is_type(event.type):
-                chunk = AudioChunk.from_event(event)
-                shape = shape or _checked_shape(chunk)
-                if _checked_shape(chunk) != shape:
+            if isinstance(message, AudioChunk):
+                pace.count(len(message.audio))
+                shape = shape or checked_shape(message)
+                if checked_shape(message) != shape:
                     raise SpeechError("the format of the audio changed within a stream")
-                yield chunk
+                yield message
 
-    async def _transcribe(self) -> None:
-        transcriber, request = self._transcriber, asr.Transcribe.from_event(self._request)
-        self._request = asr.Transcribe().event()
-        names = [*(request.transcript_names or ()), *(request.transcript_terms or ())]
-        options, text = transcriber.options(names, language=request.language), ""
+    async def _transcribe(self, request: asr.Transcribe) -> None:
+        transcriber, text = self._transcriber, ""
+        options = transcriber.options(_hotwords(request), language=request.language)
         with transcriber.places.taken(), tempfile.TemporaryFile() as file:
             chunks = self._chunks()
             if chunk := await anext(chunks, None):
@@ -169,13 +163,16 @@ class Conversation:
         if not self._held:
             await self._send(asr.Transcript(text, language=options.language))
 
-    async def _detect(self) -> None:
-        known, woke = self._waking.phrases, False
+    async def _detect(self, request: wake.Detect) -> None:
+        known, asked, woke = self._waking.phrases, request.names or [], False
         if not known:
             raise SpeechError("the server has no wake phrase; start it with --wake")
-        # Home Assistant remembers a name after the server's phrases have changed.
-        asked = wake.Detect.from_event(self._request).names or ()
-        wanted = [phrase for phrase in known if phrase in asked] or known
+        wanted = [phrase for phrase in known if phrase in asked]
+        # Home Assistant remembers a name after the server's phrases have changed, and discards a
+        # detection under any other.
+        alias = asked[0] if asked and not wanted else None
+        if alias:
+            _log.warning("there is no wake phrase %.100r, so any of %s answers to it", alias, known)
         chunks = self._chunks()
         if chunk := await anext(chunks, None):
             start_ms = chunk.timestamp or 0
@@ -183,40 +180,25 @@ class Conversation:
             async def tell(event: Wake | Command) -> None:
                 nonlocal woke
                 assert isinstance(event, Wake)
-                woke = True
-                await self._send(wake.Detection(event.phrase, start_ms + round(1000 * event.time)))
+                woke, time_ms = True, start_ms + round(1000 * event.time)
+                await self._send(wake.Detection(alias or event.phrase, time_ms))
 
-            async with self._waking.stream(wanted, chunk.rate, tell) as feed:
+            async with self._waking.stream(wanted or known, chunk.rate, tell) as feed:
                 while chunk:
-                    await feed(_samples(chunk))
+                    await feed(samples_in(chunk))
                     chunk = await anext(chunks, None)
         if not woke and not self._held:
             await self._send(wake.NotDetected())
 
     async def _send(self, message: Eventable) -> None:
-        await async_write_event(message.event(), self._writer)
-
-    async def _refuse(self, error: Exception) -> None:
-        if not isinstance(error, SpeechError):
-            error = SpeechError(f"an event is malformed: {error!r}")
-        await self._send(Error(str(error), as_refusal(error).code))
+        async with asyncio.timeout(limits.IDLE_S):  # for a client that has stopped reading
+            await async_write_event(message.event(), self._writer)
 
 
-def _checked_shape(chunk: AudioChunk) -> tuple[int, int, int]:
-    if not (
-        MIN_RATE <= chunk.rate <= MAX_RATE
-        and chunk.width in (1, 2, 3, 4)
-        and 1 <= chunk.channels <= MAX_CHANNELS
-        and len(chunk.audio) % (chunk.width * chunk.channels) == 0
-    ):
-        raise SpeechError(
-            f"cannot read {len(chunk.audio)} bytes as {chunk.channels} channels of "
-            f"{chunk.width}-byte samples at {chunk.rate} Hz"
-        )
-    return chunk.rate, chunk.width, chunk.channels
-
-
-def _samples(chunk: AudioChunk) -> NDArray[Any]:
-    """PCM as in a WAV file: single bytes are unsigned. Two bytes of a longer sample are enough."""
-    samples = np.frombuffer(chunk.audio, np.uint8).reshape(-1, chunk.channels, chunk.width)
-    return (samples if chunk.width == 1 else samples[..., -2:].copy().view("<i2"))[..., 0]
+def _hotwords(request: asr.Transcribe) -> list[str]:
+    """Names outrank terms. A home with too many of them must still be heard."""
+    given = [*(request.transcript_names or ()), *(request.transcript_terms or ())]
+    kept = limits.fitting_hotwords(given)
+    if len(kept) < len(given):
+        _log.warning("only the first %d of %d names and terms are used", len(kept), len(given))
+    return kept

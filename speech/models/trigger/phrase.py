@@ -15,6 +15,7 @@ from speech.text.normalizers import basic
 from speech.text.phones import PHONE_IDS, PHONES, VOWELS, Pronunciation
 
 _MOST_PHONES = 30
+_MOST_CHARACTERS = 200  # which is room for that many phones, written out after their words
 # Anything shorter occurs by chance in ordinary speech.
 _RELIABLE_PHONES, _RELIABLE_SYLLABLES = 5, 2
 _EXAMPLE = '"hey siobhan=HH EY | SH IH V AA N"'
@@ -29,6 +30,10 @@ class Phrase:
     @classmethod
     def parse(cls, typed: str) -> "Phrase":
         """From "hey kitchen", or with its phones after an equals sign."""
+        if len(typed) > _MOST_CHARACTERS:
+            raise SpeechError(
+                f"a wake phrase may have {_MOST_CHARACTERS} characters, and this has {len(typed)}"
+            )
         text, spelled_out, phones = (" ".join(part.split()) for part in typed.partition("="))
         if not basic(text):
             raise SpeechError(f"a wake phrase needs words, and {typed!r} has none")

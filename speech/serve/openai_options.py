@@ -1,0 +1,37 @@
+"""The settings that OpenAI's clients send, as the recogniser's options."""
+
+from collections.abc import Sequence
+
+from speech.engines.options import Options
+from speech.serve.limits import (
+    MOST_HOTWORD_CHARACTERS,
+    MOST_HOTWORDS,
+    RefusedError,
+    fitting_hotwords,
+)
+from speech.serve.transcriber import Transcriber
+
+_PROMPT_CHARACTERS = 8000  # more than any model has room for, and quick to tokenize
+
+
+def options_for(
+    transcriber: Transcriber,
+    *,
+    keywords: Sequence[str],
+    languages: Sequence[str],
+    prompt: str,
+    task: str = "transcribe",
+) -> Options:
+    """`languages` are those that the audio may be in."""
+    if len(fitting_hotwords(keywords)) < len(keywords):
+        message = (
+            f"there may be {MOST_HOTWORDS} keywords, of {MOST_HOTWORD_CHARACTERS} characters in all"
+        )
+        raise RefusedError(400, "invalid_value", message, "keywords")
+    codes = {transcriber.options(language=name).language for name in set(languages) if name}
+    return transcriber.options(
+        keywords,
+        task=task,
+        language="auto" if len(codes) > 1 else next(filter(None, languages), None),
+        initial_prompt=prompt[-_PROMPT_CHARACTERS:],
+    )
