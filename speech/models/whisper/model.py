@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from speech.files import cache_dir
+from speech.models import hub
 from speech.models.checkpoint import load_weights
 from speech.models.whisper import checkpoint
 from speech.models.whisper.config import POSITION_SAMPLES
@@ -55,7 +56,7 @@ class Whisper(nn.Module):
         else:
             self.to(device, dtype)
         self.spectrogram = whisper_spectrogram(self.config).to(device)
-        self.cache_key = f"{checkpoint.fingerprint(folder)}-{str(dtype).removeprefix('torch.')}"
+        self.cache_key = f"{hub.fingerprint(folder)}-{str(dtype).removeprefix('torch.')}"
         self._silence_path = cache_dir() / f"silence-1-{self.cache_key}.safetensors"
 
     def _rearrange_attention(self, dtype: torch.dtype) -> None:

@@ -1,0 +1,114 @@
+"""Checkpoints in Hugging Face's format: finding them, and reading their JSON and weights."""
+
+import hashlib
+import json
+import logging
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor
+
+from speech.errors import SpeechError
+from speech.files import file_identity
+
+_WEIGHTS = "model.safetensors"
+_INDEX = "model.safetensors.index.json"
+_SETTINGS = [
+    "config.json",
+    "generation_config.json",
+    "tokenizer.json",
+    "vocab.json",
+    "merges.txt",
+    "added_tokens.json",
+]
+
+_log = logging.getLogger(__name__)
+
+
+def find_folder(model: str | Path, repositories: Mapping[str, str]) -> Path:
+    """The folder of a short name in `repositories`, a local folder, or a hub's "owner/name"."""
+    if isinstance(model, str) and model in repositories:
+        return _from_hub(repositories[model])
+    folder = Path(model).expanduser()
+    if folder.is_dir():
+        return folder
+    if isinstance(model, str) and re.fullmatch(r"\w[\w.-]*/[\w.-]+", model) and not folder.exists():
+        return _from_hub(model)
+    raise SpeechError(
+        f"the model {str(model)!r} is not a folder, a Hugging Face repository (owner/name), "
+        f"or one of {', '.join(repositories)}"
+    )
+
+
+def _from_hub(repository: str) -> Path:
+    import huggingface_hub
+
+    try:
+        for name in (_WEIGHTS, _INDEX):
+            cached = huggingface_hub.try_to_load_from_cache(repository, name)
+            if isinstance(cached, str) and _is_complete(Path(cached).parent):
+                return Path(cached).parent
+        _log.warning("downloading %s from Hugging Face; this happens once", repository)
+        # Weights come last, so that their presence shows that an earlier download was not cut off.
+        for patterns in (_SETTINGS, [_WEIGHTS, _INDEX, "model-*-of-*.safetensors"]):
+            folder = huggingface_hub.snapshot_download(repository, allow_patterns=patterns)
+    except Exception as error:  # the hub's errors share no base with its HTTP client's
+        cause = str(error).strip().partition("\n")[0]
+        raise SpeechError(f"cannot download {repository}, and it is not cached: {cause}") from error
+    return Path(folder)
+
+
+def _is_complete(folder: Path) -> bool:
+    """Other programs share the cache, and may have fetched only some of the files."""
+    tokenizer = (folder / "tokenizer.json").exists() or (folder / "merges.txt").exists()
+    needed = [folder / "config.json", *_weight_files(folder)]
+    return tokenizer and all(path.exists() for path in needed)
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_bytes())
+    except OSError as error:
+        raise SpeechError(f"{path}: {error.strerror}") from error
+    except (ValueError, RecursionError) as error:
+        raise SpeechError(f"{path}: not valid JSON: {error}") from error
+    if not isinstance(content, dict):
+        raise SpeechError(f"{path}: expected a JSON object")
+    return content
+
+
+def _weight_files(folder: Path) -> list[Path]:
+    if (folder / _WEIGHTS).exists() or not (folder / _INDEX).exists():
+        return [folder / _WEIGHTS]
+    shards = read_json(folder / _INDEX).get("weight_map", {}).values()
+    return [folder / name for name in sorted(set(shards))]
+
+
+def read_weights(folder: Path, renames: Mapping[str, str]) -> dict[str, Tensor]:
+    """The tensors, mapped from their files, so that those never used take no memory.
+
+    `renames` has regular expressions and their replacements, which are applied in order.
+    """
+    weights = {}
+    for path in _weight_files(folder):
+        if not path.exists():
+            raise SpeechError(f"{path} is missing; only safetensors weights are read")
+        try:
+            tensors = load_file(path)
+        except (OSError, SafetensorError) as error:
+            raise SpeechError(f"{path} is damaged: {error}") from error
+        for name, tensor in tensors.items():
+            for pattern, replacement in renames.items():
+                name = re.sub(pattern, replacement, name)
+            weights[name] = tensor
+    return weights
+
+
+def fingerprint(folder: Path) -> str:
+    """Changes whenever the weights or their config do."""
+    facts = [file_identity(path) for path in (folder / "config.json", *_weight_files(folder))]
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:24]
