@@ -3,7 +3,8 @@
 from typing import TYPE_CHECKING
 
 from speech.errors import AudioError, SpeechError
-from speech.formats.transcript import Segment, Transcript, Word
+from speech.formats.segments import Segment, Word
+from speech.formats.transcript import Transcript
 from speech.wake.events import Command, Wake
 
 __version__ = "0.1.0"

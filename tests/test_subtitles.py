@@ -2,8 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from speech.formats.segments import Segment, Word
 from speech.formats.subtitles import spoken_text
-from speech.formats.transcript import Segment, Transcript, Word
+from speech.formats.transcript import Transcript
 
 WEBVTT = """WEBVTT - a title
 Kind: captions

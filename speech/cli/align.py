@@ -13,9 +13,9 @@ from speech.cli.outputs import add_output_arguments, formats_in, layout_in, save
 from speech.cli.process import start_torch
 from speech.errors import SpeechError
 from speech.files import read_text
+from speech.formats.segments import Segment
 from speech.formats.subtitles import spoken_text
-from speech.formats.transcript import Segment, Transcript
-from speech.formats.writers import render
+from speech.formats.transcript import Transcript, render
 
 if TYPE_CHECKING:
     from speech.transcribe.alignment import AlignedWord

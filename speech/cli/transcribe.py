@@ -16,8 +16,9 @@ from speech.cli.process import start_torch
 from speech.cli.recognition import add_recognition_arguments, engine_from, options_in
 from speech.engines.options import CHANNEL_MODES, TASKS
 from speech.errors import SpeechError
-from speech.formats.transcript import Segment
-from speech.formats.writers import as_json, one_line, render, render_stream
+from speech.formats.segments import Segment
+from speech.formats.transcript import as_json, render
+from speech.formats.writers import one_line, render_stream
 
 if TYPE_CHECKING:
     from speech.transcribe.inputs import Input

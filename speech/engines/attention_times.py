@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from torch import Tensor, nn
 
 from speech.decoding.warping import first_frames
-from speech.formats.transcript import Word
+from speech.formats.segments import Word
 from speech.text.words import bare, group_words
 
 _MEDIAN_FRAMES = 7

@@ -17,7 +17,7 @@ from speech.engines.engine import Capabilities, Engine, Recognition
 from speech.engines.options import Options
 from speech.errors import SpeechError
 from speech.files import numbered_lines
-from speech.formats.transcript import Word
+from speech.formats.segments import Word
 from speech.models.birnn.config import BiRNNConfig, SearchConfig
 from speech.models.birnn.model import BiRNN
 from speech.models.birnn.search import search

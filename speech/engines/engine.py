@@ -10,7 +10,7 @@ import torch
 from speech.audio.resampling import Samples
 from speech.engines.options import Options
 from speech.errors import SpeechError
-from speech.formats.transcript import Word
+from speech.formats.segments import Word
 from speech.text.languages import language_code
 
 Encoded = TypeVar("Encoded")

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from speech.formats.transcript import Segment, Word
+from speech.formats.segments import Segment, Word
 from speech.text.words import ends_clause
 
 LINE_WIDTH = 42

@@ -1,37 +1,13 @@
-"""What transcribing gives back. Times are seconds from the start of the recording."""
+"""What transcribing one recording gives back."""
 
+import json
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any
 
-
-@dataclass(frozen=True, slots=True)
-class Word:
-    """`word` keeps its punctuation and the space before it, so that words join with no glue."""
-
-    word: str
-    start: float
-    end: float
-    probability: float
-
-
-@dataclass(frozen=True, slots=True)
-class Segment:
-    """About a sentence. `channel` counts from 1, and is None unless channels were kept apart."""
-
-    words: tuple[Word, ...]
-    channel: int | None = None
-
-    @property
-    def start(self) -> float:
-        return self.words[0].start
-
-    @property
-    def end(self) -> float:
-        return self.words[-1].end
-
-    @property
-    def text(self) -> str:
-        return "".join(word.word for word in self.words).strip()
+from speech.errors import SpeechError
+from speech.formats.cues import LINE_COUNT, LINE_WIDTH
+from speech.formats.segments import Segment
+from speech.formats.writers import Layout, json_entry, render_stream
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,11 +26,35 @@ class Transcript:
 
     def render(
         self,
-        output_format: Literal["txt", "srt", "vtt", "tsv", "json"],
+        output_format: str,
         *,
         word_timestamps: bool = False,
+        max_line_width: int = LINE_WIDTH,
+        max_line_count: int = LINE_COUNT,
     ) -> str:
         """What `speech transcribe` writes in that format. Only JSON can hold word times."""
-        from speech.formats.writers import Layout, render  # it imports this module
+        if min(max_line_width, max_line_count) < 1:
+            raise SpeechError("max_line_width and max_line_count must be 1 or more")
+        return render(self, output_format, Layout(word_timestamps, max_line_width, max_line_count))
 
-        return render(self, output_format, Layout(word_timestamps=word_timestamps))
+
+def render(transcript: Transcript, output_format: str, layout: Layout) -> str:
+    if output_format == "json":
+        return json.dumps(as_json(transcript, layout), ensure_ascii=False) + "\n"
+    return "".join(render_stream(transcript.segments, output_format, layout))
+
+
+def as_json(transcript: Transcript, layout: Layout) -> dict[str, Any]:
+    """The shape that openai-whisper writes, whose segment texts keep their leading space."""
+    segments = [
+        {"id": index} | json_entry(segment, layout.word_timestamps)
+        for index, segment in enumerate(transcript.segments)
+    ]
+    return {
+        "text": transcript.text,
+        "language": transcript.language,
+        "duration": transcript.duration,
+        "segments": segments,
+        "dropped": [json_entry(segment, False) for segment in transcript.dropped],
+        "warnings": list(transcript.warnings),
+    }

@@ -1,7 +1,6 @@
 """Transcripts as txt, srt, vtt, tsv and json. What was said stays text in each of them."""
 
 import html
-import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
@@ -9,7 +8,7 @@ from typing import Any
 
 from speech.errors import SpeechError
 from speech.formats.cues import LINE_COUNT, LINE_WIDTH, cues
-from speech.formats.transcript import Segment, Transcript
+from speech.formats.segments import Segment
 
 FORMATS = ("txt", "srt", "vtt", "tsv", "json")
 
@@ -23,12 +22,6 @@ class Layout:
     line_count: int = LINE_COUNT
 
 
-def render(transcript: Transcript, output_format: str, layout: Layout) -> str:
-    if output_format == "json":
-        return json.dumps(as_json(transcript, layout), ensure_ascii=False) + "\n"
-    return "".join(render_stream(transcript.segments, output_format, layout))
-
-
 def render_stream(segments: Iterable[Segment], output_format: str, layout: Layout) -> Iterator[str]:
     """The pieces of any format but JSON, each as soon as its segment has come."""
     if output_format not in _STREAMED:
@@ -36,25 +29,11 @@ def render_stream(segments: Iterable[Segment], output_format: str, layout: Layou
     return _STREAMED[output_format](segments, layout)
 
 
-def as_json(transcript: Transcript, layout: Layout) -> dict[str, Any]:
-    """The shape that openai-whisper writes, whose segment texts keep their leading space."""
-    segments = [
-        {"id": index} | _entry(segment, layout.word_timestamps)
-        for index, segment in enumerate(transcript.segments)
-    ]
-    return {
-        "text": transcript.text,
-        "language": transcript.language,
-        "duration": transcript.duration,
-        "segments": segments,
-        "dropped": [_entry(segment, False) for segment in transcript.dropped],
-        "warnings": list(transcript.warnings),
-    }
-
-
-def _entry(segment: Segment, with_words: bool) -> dict[str, Any]:
+def json_entry(segment: Segment, with_words: bool) -> dict[str, Any]:
     text = "".join(word.word for word in segment.words)
     entry = {"start": segment.start, "end": segment.end, "text": text}
+    if segment.language is not None:
+        entry["language"] = segment.language
     if segment.channel is not None:
         entry["channel"] = segment.channel
     if with_words:

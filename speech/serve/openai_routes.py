@@ -9,7 +9,8 @@ from typing import Any
 from fastapi import APIRouter, Request
 from starlette.responses import JSONResponse, Response
 
-from speech.formats.transcript import Segment, Transcript
+from speech.formats.segments import Segment
+from speech.formats.transcript import Transcript
 from speech.serve.limits import RefusedError
 from speech.serve.openai_options import options_for
 from speech.serve.receiving import field, listed, received, while_connected

@@ -15,7 +15,8 @@ from starlette.responses import JSONResponse, Response
 from speech.audio.reading import MAX_RATE, MIN_RATE
 from speech.audio.spectrogram import Spectrogram
 from speech.errors import SpeechError
-from speech.formats.writers import Layout, as_json
+from speech.formats.transcript import as_json
+from speech.formats.writers import Layout
 from speech.models.trigger.phrase import Phrase
 from speech.serve.access import Access
 from speech.serve.limits import Pace, first_fault

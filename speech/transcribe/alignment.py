@@ -19,7 +19,7 @@ from speech.audio.resampling import Samples
 from speech.decoding.ctc import BLANK
 from speech.decoding.placement import Frames
 from speech.engines.ctc_times import LEVEL_S, Heard, Sound, hear
-from speech.formats.transcript import Word
+from speech.formats.segments import Word
 from speech.models.birnn.model import BiRNN
 from speech.text.spoken import readings
 from speech.text.words import bare

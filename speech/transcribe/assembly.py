@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from speech.formats.transcript import Segment, Word
+from speech.formats.segments import Segment, Word
 from speech.text.words import ends_sentence
 from speech.transcribe.chunking import MAX_OVERLAP_S, Chunk
 from speech.transcribe.stitching import stitch

@@ -6,7 +6,7 @@ import numpy as np
 
 from speech.audio.vad import FRAME_S, runs
 from speech.engines.engine import Recognition
-from speech.formats.transcript import Word
+from speech.formats.segments import Word
 from speech.text.words import bare
 from speech.transcribe.chunking import Chunk
 

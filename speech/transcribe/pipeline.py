@@ -14,7 +14,8 @@ from speech.audio.reading import Recording
 from speech.engines.engine import Engine
 from speech.engines.options import Options
 from speech.errors import AudioError
-from speech.formats.transcript import Segment, Transcript
+from speech.formats.segments import Segment
+from speech.formats.transcript import Transcript
 from speech.transcribe.assembly import Assembler, sentences
 from speech.transcribe.chunking import Chunk, Chunker
 from speech.transcribe.reader import encode_chunks, read_chunks

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from speech.engines.engine import Engine
 from speech.engines.options import Options
-from speech.formats.transcript import Word
+from speech.formats.segments import Word
 from speech.runtime.workers import in_lanes, lane_count
 from speech.transcribe import checking
 from speech.transcribe.chunking import Chunk

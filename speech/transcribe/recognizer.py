@@ -14,7 +14,8 @@ from speech.engines.engine import Engine
 from speech.engines.loading import load_engine
 from speech.engines.options import Keywords, Options, SearchKeywords
 from speech.errors import AudioError, SpeechError
-from speech.formats.transcript import Segment, Transcript
+from speech.formats.segments import Segment
+from speech.formats.transcript import Transcript
 from speech.transcribe import pipeline
 
 Audio = str | os.PathLike[str] | NDArray[Any]

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from speech.formats.transcript import Word
+from speech.formats.segments import Word
 from speech.text.words import bare
 
 _SAME_TIME_S = 0.3  # how far two readings of one word may disagree on its time

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from speech.audio.resampling import Samples
 from speech.audio.vad import FRAME_S, SpeechDetector
-from speech.formats.transcript import Word
+from speech.formats.segments import Word
 from speech.models.trigger.config import SAMPLE_RATE
 from speech.text.normalizers import basic
 from speech.wake.detector import Candidate

@@ -16,7 +16,7 @@ from speech.audio.resampling import Samples
 from speech.engines.engine import Engine
 from speech.engines.loading import load_engine
 from speech.errors import SpeechError
-from speech.formats.transcript import Word
+from speech.formats.segments import Word
 from speech.models.trigger.config import SAMPLE_RATE
 from speech.transcribe.recognizer import Recognizer
 from speech.wake.command import CommandWindow

@@ -1,0 +1,34 @@
+"""Timed words and segments. Times are seconds from the start of the recording."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Word:
+    """`word` keeps its punctuation and the space before it, so that words join with no glue."""
+
+    word: str
+    start: float
+    end: float
+    probability: float
+
+
+@dataclass(frozen=True, slots=True)
+class Segment:
+    """About a sentence. `channel` counts from 1, and is None unless channels were kept apart."""
+
+    words: tuple[Word, ...]
+    channel: int | None = None
+    language: str | None = None
+
+    @property
+    def start(self) -> float:
+        return self.words[0].start
+
+    @property
+    def end(self) -> float:
+        return self.words[-1].end
+
+    @property
+    def text(self) -> str:
+        return "".join(word.word for word in self.words).strip()
