@@ -1,4 +1,4 @@
-"""Seconds of audio a second, on a GPU beside the CPU. It needs only torch, NumPy and safetensors.
+"""Seconds of audio a second, on a GPU beside the CPU.
 
 The weights are random, and Whisper writes four tokens a second, as for English.
 """
@@ -19,7 +19,7 @@ from speech.models.checkpoint import shipped_model
 from speech.models.trigger.config import SAMPLE_RATE
 from speech.models.trigger.model import Trigger
 from speech.models.trigger.phrase import Phrase
-from speech.models.whisper.model import Whisper
+from speech.models.whisper.frozen import frozen_whisper
 from speech.runtime.device import choose_precision
 from speech.training.task import Batch
 from speech.wake.detector import BLOCK, Detector
@@ -30,7 +30,7 @@ CLIP_S = 8
 def works(
     folder: Path, device: torch.device, count: int
 ) -> Iterator[tuple[str, Callable[[], object]]]:
-    whisper = Whisper(folder, device, choose_precision("auto", device))
+    whisper = frozen_whisper(folder, device, choose_precision("auto", device))
     clips = [sound(CLIP_S * 16_000, seed) for seed in range(count)]
     yield "Whisper base", lambda: read_whisper(whisper, clips, 4 * CLIP_S)
 

@@ -9,14 +9,12 @@ import torch
 from safetensors.torch import save_file
 from torch import Tensor
 
-from benchmarks import bare  # noqa: F401
 from speech.decoding.search import Hypothesis, beam_search
 from speech.models.birnn.config import BiRNNConfig
 from speech.models.birnn.features import MelFeatures
 from speech.models.birnn.model import BiRNN
 from speech.models.whisper.config import WhisperConfig
-from speech.models.whisper.decoder import WhisperDecoder
-from speech.models.whisper.encoder import WhisperEncoder
+from speech.models.whisper.frozen import FrozenWhisper
 from speech.models.whisper.model import Whisper
 from speech.models.whisper.scorer import WhisperScorer
 from speech.text.vocabulary import Vocabulary
@@ -33,13 +31,10 @@ def save_whisper(folder: Path, size: int, layers: int, vocabulary: int) -> Path:
     """`base` has a size of 512, 6 layers and 51,865 tokens."""
     half = layers, size // 64, 4 * size
     config = WhisperConfig(size, 80, vocabulary, *half, 1500, *half, 448)
-    parts = torch.nn.ModuleDict(
-        {"encoder": WhisperEncoder(config), "decoder": WhisperDecoder(config)}
-    )
     chance = torch.Generator().manual_seed(0)
     weights = {
         name: torch.randn(part.shape, generator=chance) * size**-0.5 + name.endswith("norm.weight")
-        for name, part in parts.state_dict().items()
+        for name, part in Whisper(config).state_dict().items()
     }
     save_file(weights, folder / "model.safetensors")
     (folder / "config.json").write_text(json.dumps(asdict(config) | {"model_type": "whisper"}))
@@ -47,7 +42,7 @@ def save_whisper(folder: Path, size: int, layers: int, vocabulary: int) -> Path:
 
 
 @torch.inference_mode()
-def read_whisper(model: Whisper, clips: Sequence[Tensor], tokens: int) -> list[Hypothesis]:
+def read_whisper(model: FrozenWhisper, clips: Sequence[Tensor], tokens: int) -> list[Hypothesis]:
     """Exactly that many tokens for each clip, with the default beam."""
     audio = [model.encode(clip.to(model.device), skip_padding=True)[0] for clip in clips]
     banned = torch.zeros(2, model.config.vocab_size, device=model.device)

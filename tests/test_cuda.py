@@ -1,4 +1,4 @@
-"""On a GPU with only torch, NumPy and safetensors: `python -m unittest tests.test_cuda`."""
+"""A GPU gives what the CPU does. Without one, these are skipped."""
 
 import os
 import tempfile
@@ -20,7 +20,7 @@ from speech.models.seq2seq.model import Seq2Seq
 from speech.models.trigger.config import SAMPLE_RATE
 from speech.models.trigger.model import Trigger, phrase_batch
 from speech.models.trigger.phrase import Phrase
-from speech.models.whisper.model import Whisper
+from speech.models.whisper.frozen import frozen_whisper
 from speech.training.config import TrainingConfig
 from speech.training.task import Batch, DevMetric, Task, TriggerBatch
 from speech.training.trainer import train
@@ -65,7 +65,7 @@ class Agreement:
     def test_whisper(self):
         folder, clips = save_whisper(self.folder, 64, 2, 200), [sound(20_000), sound(9000, 1)]
         kinds = (self.device, torch.float32), (self.device, torch.float16), (CPU, torch.float32)
-        *others, wanted = (read_whisper(Whisper(folder, *kind), clips, 6) for kind in kinds)
+        *others, wanted = (read_whisper(frozen_whisper(folder, *kind), clips, 6) for kind in kinds)
         for found in others:
             close([item.mean_score for item in found], [item.mean_score for item in wanted])
 

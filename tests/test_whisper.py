@@ -10,8 +10,9 @@ import transformers
 import speech
 from speech.engines.options import Options
 from speech.engines.whisper import WhisperEngine
+from speech.models.whisper.checkpoint import digest, load_whisper
 from speech.models.whisper.encoder import log_mel
-from speech.models.whisper.model import Whisper
+from speech.models.whisper.frozen import FrozenWhisper, frozen_whisper
 from speech.nn.attention import AttentionState, MultiHeadAttention, key_bias
 from speech.runtime import device
 from speech.runtime.cpu_attention import FoldedAttention, UnfusedAttention
@@ -30,7 +31,7 @@ def inference():
 
 @pytest.fixture(scope="module")
 def model(tiny_folder):
-    return Whisper(tiny_folder, CPU)
+    return frozen_whisper(tiny_folder, CPU)
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +54,7 @@ def divergence(reference, other):
 
 
 def assert_matches_transformers(folder, tokens):
-    model = Whisper(folder, CPU)
+    model = frozen_whisper(folder, CPU)
     extractor = transformers.WhisperFeatureExtractor(feature_size=model.config.num_mel_bins)
     features = extractor(spoken("garden"), sampling_rate=RATE, return_tensors="pt").input_features
     ours = log_mel(model.spectrogram, torch.from_numpy(spoken("garden")), 1500)
@@ -87,9 +88,40 @@ def test_every_dimension_comes_from_the_config(tmp_path, tiny_folder, tokens):
     assert_matches_transformers(tmp_path, tokens)
 
 
+@torch.inference_mode(False)
+@torch.enable_grad()
+def test_the_plain_module_trains_as_transformers_does(tmp_path, tiny_folder):
+    folder, features = random_checkpoint(tmp_path, tiny_folder), torch.randn(2, 3000, 80)
+    tokens = torch.randint(1000, (2, 5))
+    model = load_whisper(folder).float()
+    oracle = transformers.WhisperForConditionalGeneration.from_pretrained(folder).float().eval()
+    model(features, tokens).square().mean().backward()
+    oracle(input_features=features.mT, decoder_input_ids=tokens).logits.square().mean().backward()
+    pairs = [
+        (model.encoder.conv1.weight, oracle.model.encoder.conv1.weight),
+        (model.decoder.embeddings, oracle.proj_out.weight),
+    ]
+    for ours, theirs in pairs:
+        torch.testing.assert_close(ours.grad, theirs.grad, atol=1e-5, rtol=1e-3)
+
+
+def test_one_loaded_model_serves_a_process(tiny_folder, model):
+    assert frozen_whisper(tiny_folder, CPU) is model
+    assert frozen_whisper(tiny_folder, CPU, torch.float16) is not model
+
+
+def test_the_digest_sees_a_merged_lora_but_not_the_saved_type(tiny_folder):
+    encoder = load_whisper(tiny_folder).encoder
+    stock = digest(encoder)
+    assert digest(encoder.half()) == stock
+    weight = encoder.blocks[2].attention.value.weight
+    weight += 0.001 * torch.randn(len(weight), 4) @ torch.randn(4, len(weight))
+    assert digest(encoder) != stock
+
+
 def test_an_english_only_model_gets_no_language_or_task_token(tmp_path, tiny_folder):
     random_checkpoint(tmp_path, tiny_folder, vocab_size=51_864)
-    engine = WhisperEngine(Whisper(tmp_path, CPU), skip_padding=True)
+    engine = WhisperEngine(frozen_whisper(tmp_path, CPU), skip_padding=True)
     assert engine.resolve(Options()).language == "en"
     assert engine.start_tokens("en", "transcribe") == [50258, 50363]
     for options in (Options(language="de"), Options(task="translate")):
@@ -124,7 +156,9 @@ def test_the_padding_shortcut_stays_close_to_padding(model, tokens):
 def test_a_damaged_silence_cache_is_made_again(model, tiny_folder):
     states = model.silence.states
     model._silence_path.write_bytes(b"junk")
-    torch.testing.assert_close(Whisper(tiny_folder, CPU).silence.states, states)
+    torch.testing.assert_close(
+        FrozenWhisper(tiny_folder, CPU, torch.float32).silence.states, states
+    )
     assert model._silence_path.stat().st_size > 1000
 
 
@@ -139,9 +173,11 @@ def test_a_damaged_silence_cache_is_made_again(model, tiny_folder):
 )
 def test_int8_stays_close_to_float(model, tiny_folder, tokens, has, folded, unfused, monkeypatch):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: dict.fromkeys(has.split(), True))
-    small = Whisper(tiny_folder, CPU, torch.int8)
-    assert small.decoder.is_folded == folded
-    assert any(isinstance(module, UnfusedAttention) for module in small.modules()) == unfused
+    small = FrozenWhisper(tiny_folder, CPU, torch.int8)
+    assert any(isinstance(part, FoldedAttention) for part in small.decoder.modules()) == folded
+    assert (
+        any(isinstance(module, UnfusedAttention) for module in small.encoder.modules()) == unfused
+    )
     exact = logits(model, [encode(model, "garden")], tokens)
 
     audio = [encode(small, name) for name in ("german", "river", "garden")]
@@ -196,7 +232,7 @@ def test_auto_takes_cuda_when_it_is_there(monkeypatch):
 
 def test_half_precision_transcribes(tiny_folder):
     """The arithmetic of the CUDA path, on a CPU."""
-    engine = WhisperEngine(Whisper(tiny_folder, CPU, torch.float16), skip_padding=True)
+    engine = WhisperEngine(frozen_whisper(tiny_folder, CPU, torch.float16), skip_padding=True)
     clips = [engine.encode(spoken(name)) for name in ("river", "train")]
     for name, reading in zip(
         ("river", "train"), engine.decode(clips, ["en"] * 2, Options()), strict=True

@@ -1,11 +1,9 @@
 """Whisper with word times from the shipped CTC head. One pass of the encoder feeds both."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean
-from typing import cast
 
 import torch
 from torch import Tensor
@@ -18,21 +16,19 @@ from speech.engines.whisper import Clip, WhisperEngine
 from speech.models.birnn.features import side_by_side
 from speech.models.birnn.model import BiRNN
 from speech.models.checkpoint import shipped_model
-from speech.models.whisper.model import Whisper
+from speech.models.whisper.frozen import FrozenWhisper
 from speech.text.similarity import similarity
 from speech.text.spoken import readings
 
-_BASE_DIGEST = "608789a122605049"
+_BASE_DIGEST = "dcbbddade866dbdf"
 _HOTWORD_BONUS = 6.0  # in nats; at 7.5, absent hotwords begin to be written
 _LIKE_HEARD = 0.62  # of the letters
 _CORROBORATED = 0.3  # the head's mean confidence in Whisper's words
 
 
-def has_head(model: Whisper) -> bool:
+def has_head(model: FrozenWhisper) -> bool:
     """Whether this is the encoder that the head was trained on, and not a fine-tuned one."""
-    layers = (block.get_submodule("feed_forward.contract") for block in model.encoder.blocks)
-    biases = torch.cat([cast(Tensor, layer.bias) for layer in layers]).half().cpu().numpy()
-    return hashlib.sha256(biases.tobytes()).hexdigest().startswith(_BASE_DIGEST)
+    return model.encoder_digest == _BASE_DIGEST
 
 
 @dataclass(frozen=True)
@@ -52,7 +48,7 @@ class CtcTimedEngine(Engine[TimedClip]):
     @cached_property
     def head(self) -> BiRNN:
         model = self.whisper.model
-        return BiRNN.load(shipped_model("birnn-en"), model.device, model.dtype, whisper=model)
+        return BiRNN.load(shipped_model("birnn-en"), model.device, model.precision)
 
     @torch.inference_mode()
     def encode(self, samples: Samples) -> TimedClip:

@@ -15,7 +15,7 @@ from speech.errors import SpeechError
 from speech.files import file_identity
 from speech.models.checkpoint import trained_model
 from speech.models.whisper.checkpoint import find_checkpoint
-from speech.models.whisper.model import Whisper
+from speech.models.whisper.frozen import frozen_whisper
 from speech.runtime.device import choose_device, choose_precision
 
 Kind = TypeVar("Kind", bound=Engine[Any])
@@ -51,7 +51,7 @@ def load_engine(
     files = frozenset(file_identity(path) for path in folder.iterdir() if path.is_file())
     whisper = _shared(
         (files, place, dtype, skip_padding),
-        lambda: WhisperEngine(Whisper(folder, place, dtype), skip_padding=skip_padding),
+        lambda: WhisperEngine(frozen_whisper(folder, place, dtype), skip_padding=skip_padding),
     )
     if ctc and has_head(whisper.model):
         return _shared(whisper, lambda: CtcTimedEngine(whisper))

@@ -21,11 +21,11 @@ from speech.errors import SpeechError
 from speech.models.whisper.checkpoint import read_settings
 from speech.models.whisper.config import POSITION_SAMPLES, SAMPLE_RATE
 from speech.models.whisper.encoder import Pooled, levelled
-from speech.models.whisper.model import Whisper
+from speech.models.whisper.frozen import FrozenWhisper
 from speech.models.whisper.scorer import WhisperScorer
 from speech.nn.batches import padded
 from speech.nn.recurrent import length_mask
-from speech.runtime.workers import in_lanes, lane_count, shares
+from speech.runtime.workers import in_workers, shares, worker_count
 from speech.text.whisper_tokenizer import WhisperTokenizer
 
 _POSITION_S = POSITION_SAMPLES / SAMPLE_RATE
@@ -33,7 +33,7 @@ _ENGLISH_ONLY_VOCABULARY = 51_864
 # The decoder's keys and values for one batch. More shares its weights among more clips.
 _BATCH_BYTES = {"cpu": 192 << 20, "cuda": 2 << 30}
 _MIN_BATCH_POSITIONS = 3000  # so that the largest models still batch
-_LEAST_FOR_LANES = 8  # clips; each lane reads all the weights for its own batch
+_LEAST_FOR_WORKERS = 8  # clips; each worker reads all the weights for its own batch
 # English takes about 4 tokens a second, and scripts that are spelled in bytes up to ten times that.
 _MAX_TOKENS_PER_S = 40
 # Beams share their clip's keys and values, so three cost little more than one.
@@ -51,8 +51,9 @@ class Clip:
 class WhisperEngine(Engine[Clip]):
     sample_rate = SAMPLE_RATE
 
-    def __init__(self, model: Whisper, *, skip_padding: bool) -> None:
+    def __init__(self, model: FrozenWhisper, *, skip_padding: bool) -> None:
         self.model, self.device, folder = model, model.device, model.folder
+        self._decoder = model.decoder
         self.tokenizer = WhisperTokenizer(folder)
         self._skip_padding = skip_padding
         config, settings = self.model.config, read_settings(folder)
@@ -102,7 +103,7 @@ class WhisperEngine(Engine[Clip]):
 
     @torch.inference_mode()
     def detect_language(self, clips: Sequence[Clip]) -> list[dict[str, float]]:
-        decoder, languages = self.model.decoder, self.tokenizer.languages
+        decoder, languages = self._decoder, self.tokenizer.languages
         found = {}
         for batch in self._batches(clips, 1):
             state = decoder.start([clips[index].audio for index in batch])
@@ -120,7 +121,7 @@ class WhisperEngine(Engine[Clip]):
 
     @torch.inference_mode()
     def score(self, clip: Clip, texts: Sequence[str], language: str) -> list[Tensor]:
-        decoder, start = self.model.decoder, self.start_tokens(language, "transcribe")
+        decoder, start = self._decoder, self.start_tokens(language, "transcribe")
         spellings = [torch.tensor(start + self._prompt(text)) for text in texts]
         rows, lengths = (part.to(self.device) for part in padded(spellings))
         state = decoder.start([clip.audio]).widen(len(rows))
@@ -158,10 +159,9 @@ class WhisperEngine(Engine[Clip]):
             own = [hotwords[index] for index in batch] if hotwords else []
             return self._search_batch(chosen, starts, own, options, timed, abandoned)
 
-        shared = self.model.decoder.is_folded and len(clips) >= _LEAST_FOR_LANES
-        lanes = lane_count(self.device) if shared else 1
-        batches = list(self._batches(clips, options.beam_size or _BEAM_SIZE, lanes))
-        results = in_lanes(search_batch, batches, lanes, abandoned)
+        workers = worker_count(self.device) if len(clips) >= _LEAST_FOR_WORKERS else 1
+        batches = list(self._batches(clips, options.beam_size or _BEAM_SIZE, workers))
+        results = in_workers(search_batch, batches, workers, abandoned)
         found = dict(zip(chain(*batches), chain(*results), strict=True))
         return [found[index] for index in range(len(clips))]
 
@@ -206,7 +206,7 @@ class WhisperEngine(Engine[Clip]):
         return torch.tensor(tokens, device=self.model.device)
 
     def _batches(
-        self, clips: Sequence[Clip], beam_size: int, lanes: int = 1
+        self, clips: Sequence[Clip], beam_size: int, workers: int = 1
     ) -> Iterator[list[int]]:
         """Indices of clips of similar length, as many at once as the memory budget allows."""
         config = self.model.config
@@ -215,11 +215,10 @@ class WhisperEngine(Engine[Clip]):
         order = sorted(range(len(clips)), key=lambda index: -clips[index].positions)
         # A longer clip takes more steps, and each step is slower.
         costs = [clips[index].positions ** 1.5 for index in order]
-        for left in shares(order, costs, lanes):
+        for left in shares(order, costs, workers):
             while left:
                 longest = clips[left[0]]
-                # Folded audio takes far less than half, but a larger batch has more padding.
-                audio = len(longest.audio.counts) // (2 if self.model.decoder.is_folded else 1)
+                audio = self._decoder.batch_cost(len(longest.audio.counts))
                 # Each beam keeps its own tokens: about one for every ten positions, and some spare.
                 need = audio + beam_size * (longest.positions // 10 + 32)
                 size = max(1, budget // need)
@@ -235,7 +234,7 @@ class WhisperEngine(Engine[Clip]):
         timed: bool,
         abandoned: threading.Event,
     ) -> list[Recognition]:
-        decoder, context = self.model.decoder, self._context(options)
+        decoder, context = self._decoder, self._context(options)
         prompts = self._tensor([context + start for start in starts])
         audio = [clip.audio for clip in clips]
         scorer = WhisperScorer(decoder, audio, prompts, self._banned, self._alignment_heads * timed)

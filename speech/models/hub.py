@@ -110,5 +110,6 @@ def read_weights(folder: Path, renames: Mapping[str, str]) -> dict[str, Tensor]:
 
 def fingerprint(folder: Path) -> str:
     """Changes whenever the weights or their config do."""
-    facts = [file_identity(path) for path in (folder / "config.json", *_weight_files(folder))]
+    paths = folder / "config.json", *_weight_files(folder)
+    facts = [file_identity(path) for path in paths if path.exists()]
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:24]

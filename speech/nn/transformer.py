@@ -58,8 +58,8 @@ class History:
         if end > buffer.shape[3]:
             buffer = buffer.new_empty(*buffer.shape[:3], end + 32, buffer.shape[4])
             buffer[..., :start, :] = self.buffer[..., :start, :]
+        buffer[0, :, :, start:end], buffer[1, :, :, start:end] = new.keys, new.values
         keys, values = buffer[..., :end, :]
-        keys[:, :, start:], values[:, :, start:] = new.keys, new.values
         bias = None
         if end - start > 1:
             visible = torch.ones(end - start, end, dtype=torch.bool, device=buffer.device)

@@ -6,7 +6,7 @@ import warnings
 import torch
 from torch import Tensor, nn
 
-from speech.runtime.workers import in_lanes
+from speech.runtime.workers import in_workers
 
 # Without VNNI, x86 adds pairs of products in 16 bits, so one factor must give up a bit.
 # The weights do, because the inputs have the larger outliers.
@@ -73,4 +73,4 @@ def quantize(model: nn.Module, softmax_layer: str) -> None:
     # Packing a layer uses one core, so layers are packed side by side, the largest first.
     names.sort(key=lambda name: name != softmax_layer)
     with warnings.catch_warnings(action="ignore"):
-        in_lanes(replace, names, torch.get_num_threads())
+        in_workers(replace, names, torch.get_num_threads())

@@ -1,11 +1,15 @@
-"""Separate pieces of work at once, each with a share of torch's threads.
+"""Separate pieces of work at once, each in a worker: a thread with a share of the processor.
 
 Threads that share one small operation spend much of their time waiting for each other.
 """
 
+import contextlib
+import ctypes
+import functools
+import sys
 import threading
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate, pairwise
 from typing import TypeVar
@@ -16,34 +20,29 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def lane_count(device: torch.device) -> int:
+def worker_count(device: torch.device) -> int:
     """For inference. More than two would mostly wait for Python's lock, and hold more memory."""
     return 2 if device.type == "cpu" and torch.get_num_threads() % 2 == 0 else 1
 
 
-def shares(items: Sequence[Item], costs: Sequence[float], lanes: int) -> list[list[Item]]:
-    """`items` in their order, cut into a run for each lane, of about equal cost."""
+def shares(items: Sequence[Item], costs: Sequence[float], workers: int) -> list[list[Item]]:
+    """`items` in their order, cut into a run for each worker, of about equal cost."""
     starts = [0, *accumulate(costs)]
-    cuts = [bisect_left(starts, starts[-1] * lane / lanes) for lane in range(lanes)]
+    cuts = [bisect_left(starts, starts[-1] * worker / workers) for worker in range(workers)]
     return [list(items[start:end]) for start, end in pairwise([*cuts, len(items)])]
 
 
-def in_lanes(
+def in_workers(
     work: Callable[[Item], Result],
     items: Sequence[Item],
-    lanes: int,
+    workers: int,
     abandoned: threading.Event | None = None,
 ) -> list[Result]:
     """`work` on each item. An error or Ctrl-C sets `abandoned`, and waits for the work begun."""
-    if min(lanes, len(items)) < 2:
+    if min(workers, len(items)) < 2:
         return list(map(work, items))
-    threads = torch.get_num_threads()
-
-    def take_share() -> None:
-        torch.get_num_threads()  # which fixes this thread's count, apart from the others'
-        torch.set_num_threads(threads // lanes)
-
-    pool = ThreadPoolExecutor(lanes, "speech-lane", take_share)
+    share = max(1, torch.get_num_threads() // workers)
+    pool = ThreadPoolExecutor(workers, "speech-worker", _set_own_threads, (share,))
     try:
         return list(pool.map(work, items))
     except BaseException:
@@ -52,4 +51,32 @@ def in_lanes(
         raise
     finally:
         pool.shutdown(cancel_futures=True)
-        torch.set_num_threads(threads)  # for threads that start later
+
+
+@contextlib.contextmanager
+def one_thread() -> Iterator[None]:
+    """For small steps, after each of which torch's other threads would spin for nothing."""
+    before = torch.get_num_threads()
+    _set_own_threads(1)
+    try:
+        yield
+    finally:
+        _set_own_threads(before)
+
+
+def _set_own_threads(count: int) -> None:
+    """`torch.set_num_threads` would also set the count of every thread that starts later."""
+    torch.get_num_threads()  # torch sets up a thread when it is first asked, undoing what follows
+    for setter in _thread_setters():
+        setter(count)
+
+
+@functools.cache
+def _thread_setters() -> list[Callable[[int], object]]:
+    """Those of torch's own OpenMP and MKL, which act on the calling thread alone."""
+    try:
+        library = ctypes.CDLL("libiomp5md" if sys.platform == "win32" else torch._C.__file__)
+    except OSError:
+        return []
+    names = ("omp_set_num_threads", "MKL_Set_Num_Threads_Local")
+    return [getattr(library, name) for name in names if hasattr(library, name)]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from speech.engines.engine import Engine
 from speech.engines.options import Options
 from speech.formats.segments import Word
-from speech.runtime.workers import in_lanes, lane_count
+from speech.runtime.workers import in_workers, worker_count
 from speech.transcribe import checking
 from speech.transcribe.chunking import Chunk
 from speech.transcribe.stitching import stitch
@@ -22,9 +22,9 @@ class Checked(NamedTuple):
 
 def encode_chunks(engine: Engine[Any], chunks: Sequence[Chunk]) -> list[Any]:
     sounds = [chunk.samples for chunk in chunks]
-    # An engine loads parts of itself on first use, which two lanes would both do.
+    # An engine loads parts of itself on first use, which two workers would both do.
     first = list(map(engine.encode, sounds[:1]))
-    return first + in_lanes(engine.encode, sounds[1:], lane_count(engine.device))
+    return first + in_workers(engine.encode, sounds[1:], worker_count(engine.device))
 
 
 def read_chunks(

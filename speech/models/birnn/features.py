@@ -1,6 +1,5 @@
 """The part of a front end that is not trained, and so can be computed once and cached."""
 
-import itertools
 from collections.abc import Sequence
 from typing import Protocol
 
@@ -13,7 +12,7 @@ from speech.models.birnn.config import FrontEndConfig
 from speech.models.whisper.checkpoint import find_checkpoint
 from speech.models.whisper.config import POSITION_SAMPLES, SAMPLE_RATE
 from speech.models.whisper.encoder import levelled
-from speech.models.whisper.model import Whisper
+from speech.models.whisper.frozen import FrozenWhisper, frozen_whisper
 
 _RANGE = 7.0  # powers of ten below the peak. Digital silence would otherwise rule the statistics.
 
@@ -57,7 +56,7 @@ class WhisperFeatures:
     sample_rate = SAMPLE_RATE
     hop_ms = 1000 * POSITION_SAMPLES // SAMPLE_RATE
 
-    def __init__(self, config: FrontEndConfig, whisper: Whisper) -> None:
+    def __init__(self, config: FrontEndConfig, whisper: FrozenWhisper) -> None:
         self._config, self._whisper = config, whisper
         if max(config.layers) > (depth := self._whisper.config.encoder_layers):
             raise SpeechError(f"model.front_end.layers must be 0 to {depth} for {config.model}")
@@ -74,9 +73,11 @@ class WhisperFeatures:
             return torch.cat([self._encode(part) for part in samples.split(window)])
 
     def _encode(self, samples: Tensor) -> Tensor:
-        every = self._whisper.layers(samples, skip_padding=self._config.skip_padding)
-        needed = list(itertools.islice(every, max(self._config.layers) + 1))
-        return side_by_side(needed, self._config.layers)
+        config = self._config
+        layers = self._whisper.layers(
+            samples, skip_padding=config.skip_padding, depth=max(config.layers)
+        )
+        return side_by_side(layers, config.layers)
 
 
 def side_by_side(layers: Sequence[Tensor], chosen: Sequence[int]) -> Tensor:
@@ -84,15 +85,11 @@ def side_by_side(layers: Sequence[Tensor], chosen: Sequence[int]) -> Tensor:
     return torch.cat([nn.functional.layer_norm(x, x.shape[-1:]).half() for x in parts], -1)
 
 
-def load_features(
-    config: FrontEndConfig, device: torch.device, dtype: torch.dtype, whisper: Whisper | None = None
-) -> Features:
-    """`dtype` is that of a pretrained encoder, and `whisper` one that is already loaded."""
+def load_features(config: FrontEndConfig, device: torch.device, dtype: torch.dtype) -> Features:
+    """`dtype` is that of a pretrained encoder."""
     if config.kind != "whisper":
         return MelFeatures(config, device)
-    if whisper is None:
-        whisper = Whisper(find_checkpoint(config.model), device, dtype, decoder=False)
-    return WhisperFeatures(config, whisper)
+    return WhisperFeatures(config, frozen_whisper(find_checkpoint(config.model), device, dtype))
 
 
 def _at_least(samples: Tensor, length: int) -> Tensor:

@@ -13,7 +13,6 @@ from speech.models.birnn.config import BiRNNConfig
 from speech.models.birnn.features import Features, load_features
 from speech.models.birnn.front_end import Convolutions, Stacking, shortened
 from speech.models.checkpoint import Checkpoint, load_weights
-from speech.models.whisper.model import Whisper
 from speech.nn.attention_decoder import AttentionDecoder
 from speech.nn.batches import padded, plan
 from speech.nn.recurrent import RecurrentEncoder
@@ -52,18 +51,13 @@ class BiRNN(nn.Module):
             )
 
     @classmethod
-    def load(
-        cls, path: Path, device: torch.device, dtype: torch.dtype, whisper: Whisper | None = None
-    ) -> "BiRNN":
-        """Ready for inference. `dtype` is that of a pretrained front end; the rest is float32.
-
-        `whisper` is that front end, if it is already loaded.
-        """
+    def load(cls, path: Path, device: torch.device, dtype: torch.dtype) -> "BiRNN":
+        """Ready for inference. `dtype` is that of a pretrained front end; the rest is float32."""
         stored = Checkpoint.load(path)
         if stored.kind != KIND:
             raise SpeechError(f"{path} is a {stored.kind} model, not a speech recogniser")
         config = validated(BiRNNConfig, stored.config, path)
-        features = load_features(config.front_end, device, dtype, whisper)
+        features = load_features(config.front_end, device, dtype)
         with torch.random.fork_rng(devices=[]):
             model = cls(config, stored.vocabulary, features)
         load_weights(model, stored.weights, path)

@@ -1,14 +1,18 @@
 """Finding a Hugging Face checkpoint and reading its settings and weights."""
 
 import dataclasses
+import hashlib
 from pathlib import Path
 from typing import Any
 
-from torch import Tensor
+import torch
+from torch import nn
 
 from speech.errors import SpeechError
 from speech.models import hub
+from speech.models.checkpoint import load_weights
 from speech.models.whisper.config import WhisperConfig
+from speech.models.whisper.model import Whisper
 
 _SIZES = ("tiny", "base", "small", "medium")
 _NAMES = {
@@ -74,9 +78,24 @@ def read_config(folder: Path) -> WhisperConfig:
     return config
 
 
-def read_weights(folder: Path) -> dict[str, Tensor]:
-    """The tensors, under the names of `Whisper`'s parameters."""
+def load_whisper(folder: Path) -> Whisper:
+    """On the CPU, with its weights mapped from their files in the type that they were saved in."""
+    with torch.device("meta"):
+        model = Whisper(read_config(folder))
     weights = hub.read_weights(folder, _RENAMES)
     if "decoder.embeddings" in weights:
         weights.setdefault("decoder.output.weight", weights["decoder.embeddings"])
-    return weights
+    load_weights(model, weights, folder, assign=True)
+    if weights["decoder.output.weight"] is weights["decoder.embeddings"]:
+        model.decoder.output.weight = model.decoder.embeddings
+    return model
+
+
+def digest(part: nn.Module) -> str:
+    """Tells a checkpoint from its fine-tunes, whichever tensors they changed.
+
+    Training changes all of a tensor or none, so each one's start is enough. That is taken in
+    float16, as Whisper was published, so that the type in which it was saved does not matter.
+    """
+    starts = [tensor.flatten()[:256].half() for _, tensor in sorted(part.state_dict().items())]
+    return hashlib.sha256(torch.cat(starts).cpu().numpy().tobytes()).hexdigest()[:16]

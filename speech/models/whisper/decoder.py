@@ -80,9 +80,10 @@ class WhisperDecoder(nn.Module):
         empty = self.positions.new_empty(2, len(audio), self.heads, 0, size)
         return DecoderState(memories, [History(empty) for _ in memories])
 
-    @property
-    def is_folded(self) -> bool:
-        return isinstance(self.blocks[0].cross_attention, FoldedAttention)
+    def batch_cost(self, positions: int) -> int:
+        """What a clip of so many positions adds to a batch, as a count of keys in each block."""
+        folded = isinstance(self.blocks[0].cross_attention, FoldedAttention)
+        return positions // 2 if folded else positions
 
     def _projected(self, audio: Sequence[Pooled], counts: Tensor) -> list[AttentionState]:
         bias = key_bias(counts, self.positions.dtype)[:, None, None]
@@ -90,7 +91,7 @@ class WhisperDecoder(nn.Module):
         memories = []
         for block in self.blocks:
             assert isinstance(block, DecoderBlock)
-            keys, values = self.positions.new_empty(2, *shape)
+            keys, values = (self.positions.new_empty(shape) for _ in range(2))
             for index, item in enumerate(audio):
                 projected = block.cross_attention.start(item.vectors[None])
                 keys[index, :, : len(item.counts)] = projected.keys[0]
