@@ -22,7 +22,7 @@ from speech.models.trigger.phrase import Phrase
 from speech.models.whisper.frozen import frozen_whisper
 from speech.runtime.device import choose_precision
 from speech.training.task import Batch
-from speech.wake.detector import BLOCK, Detector
+from speech.wake.spotter import BLOCK, Spotter
 
 CLIP_S = 8
 
@@ -55,7 +55,7 @@ def works(
     yield "BiRNN, training", step
 
     phrase = Phrase.parse("hey kitchen=HH EY | K IH CH AH N")
-    detector = Detector(Trigger.load(shipped_model("wake"), device), [phrase], 0)
+    detector = Spotter(Trigger.load(shipped_model("wake"), device), [phrase], 0)
     yield "trigger", lambda: [detector.feed(block.numpy()) for block in audio.split(BLOCK)]
 
 

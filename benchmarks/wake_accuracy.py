@@ -2,33 +2,25 @@
 
 import argparse
 import tempfile
-from collections.abc import Iterable, Iterator
 from pathlib import Path
+from unittest import mock
 
 from benchmarks import wake_peers
-from speech.audio.resampling import Samples
 from speech.cli.process import start_torch
 from speech.data.manifest import read_manifest
 from speech.evaluation.wake_scores import JoinedStream, describe, read_noise, wake_report, wakes_in
-from speech.wake.detector import Candidate
+from speech.wake.confirmation import Confirmer
 from speech.wake.events import Wake
 from speech.wake.listener import Listener
 
 
 def stages(stream: JoinedStream, phrases: list[str]) -> dict[str, list[Wake]]:
-    found: list[Candidate] = []
-
-    class Watched(Listener):
-        def _first_stage(
-            self, chunks: Iterable[Samples]
-        ) -> Iterator[tuple[Samples, list[Candidate]]]:
-            for block, candidates in super()._first_stage(chunks):
-                found.extend(candidates)
-                yield block, candidates
-
+    with mock.patch.object(Confirmer, "odds", autospec=True, side_effect=Confirmer.odds) as asked:
+        wakes = wakes_in(stream, Listener(phrases, command=False))
+    candidates = (call.args[1] for call in asked.call_args_list)
     return {
-        "both stages": wakes_in(stream, Watched(phrases, command=False)),
-        "candidates": [Wake(phrase=c.phrase.text, time=c.time_s, score=1) for c in found],
+        "both stages": wakes,
+        "candidates": [Wake(phrase=c.phrase.text, time=c.time_s, score=1) for c in candidates],
     }
 
 

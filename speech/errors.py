@@ -6,4 +6,4 @@ class SpeechError(Exception):
 
 
 class AudioError(SpeechError):
-    """One recording cannot be read. The message starts with its name."""
+    """One recording cannot be read. Its reader starts the message with its name."""

@@ -12,13 +12,14 @@ from speech.serve.limits import Limits
 from speech.serve.server import Server, open_port
 from speech.serve.transcriber import Transcriber
 from speech.serve.waking import Waking
+from speech.wake.session import WakeOptions
 
 
 @contextlib.contextmanager
 def serving(engine, *, key=None, wake=(), **limits):
     limits = Limits(**limits)
     transcriber = Transcriber(engine, "tiny", Options(), limits)
-    waking = Waking(wake, {"tiny": engine}, limits.streams, model="tiny", device="cpu")
+    waking = Waking(wake, engine, limits.streams, WakeOptions(), device="cpu")
     server = Server(transcriber, waking, Access(key, ["speech.example"]))
     ports = [open_port("127.0.0.1", 0) for _ in range(2)]
     port, wyoming = (listening.getsockname()[1] for listening in ports)
@@ -41,5 +42,5 @@ def eventually(condition):
     raise AssertionError("it never happened")
 
 
-def threads_named(name):
-    return [thread for thread in threading.enumerate() if thread.name == name]
+def wake_streams_end(server, streams=8):
+    eventually(lambda: server.server._waking._places._free == streams)

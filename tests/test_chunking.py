@@ -1,4 +1,5 @@
 import itertools
+import re
 import subprocess
 import sys
 
@@ -8,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from speech import Word
-from speech.audio.vad import FRAME_S, SpeechDetector
+from speech.audio.vad import FRAME_S, Vad, endpoint, runs
 from speech.transcribe import checking
 from speech.transcribe.assembly import Assembler
 from speech.transcribe.chunking import MAX_CHUNK_S, Chunk, Chunker
@@ -61,7 +62,7 @@ torch.testing.assert_close(ours, theirs, atol=1e-3, rtol=0)
 @pytest.mark.parametrize("gain", [1, 0.003])
 def test_the_detector_hears_loud_and_faint_speech(gain):
     samples = np.concatenate([silence(2), spoken("garden") * gain])
-    probabilities = SpeechDetector(RATE).feed(samples, last=True)
+    probabilities, _ = Vad(RATE).feed(samples, last=True)
     assert probabilities[:60].max() < 0.2
     assert np.median(probabilities[65:]) > 0.9
 
@@ -75,6 +76,15 @@ def test_chunks_do_not_depend_on_block_sizes_and_hold_their_own_audio(cuts, rate
     for chunk in pieces:
         start = round(chunk.start_s * rate)
         assert np.array_equal(chunk.samples, samples[start : start + len(chunk.samples)])
+
+
+@given(st.text("x.", max_size=30), st.integers(1, 4))
+def test_runs_and_endpoints_are_those_of_a_regular_expression(marks, pause):
+    speech = np.array([mark == "x" for mark in marks], bool)
+    found = re.finditer(rf"x(\.{{0,{pause - 1}}}x)*", marks)
+    assert runs(speech, pause - 1) == [match.span() for match in found]
+    first = re.search(rf"(?<=x)\.{{{pause}}}", marks)
+    assert endpoint(speech, pause) == (first and first.start())
 
 
 def test_cuts_fall_in_pauses_and_lose_no_sound():

@@ -179,6 +179,19 @@ def test_ctrl_c_keeps_finished_files_and_leaves_no_others(tmp_path):
     assert written(tmp_path / "out") == {"river.txt": TEXTS["river"]}
 
 
+@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_a_wait_on_a_pipe_and_leaves_nothing(tmp_path, sent):
+    soundfile.write(tmp_path / "a.wav", np.concatenate([spoken("river"), silence(60)]), RATE)
+    listen = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    command = [*COMMAND, "-", "-o", tmp_path / "out"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, preexec_fn=listen) as process:
+        process.stdin.write((tmp_path / "a.wav").read_bytes()[:500_000])  # more than a pipe holds
+        process.stdin.flush()
+        process.send_signal(sent)
+        assert process.wait(60) == 128 + sent
+    assert written(tmp_path / "out") == {}
+
+
 def test_standard_input_with_a_progress_bar_on_a_terminal():
     ours, theirs = pty.openpty()
     termios.tcsetwinsize(theirs, (24, 80))

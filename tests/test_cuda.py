@@ -24,7 +24,7 @@ from speech.models.whisper.frozen import frozen_whisper
 from speech.training.config import TrainingConfig
 from speech.training.task import Batch, DevMetric, Task, TriggerBatch
 from speech.training.trainer import train
-from speech.wake.detector import BLOCK, Detector
+from speech.wake.spotter import BLOCK, Spotter
 
 CPU = torch.device("cpu")
 SMALL = BiRNNConfig(
@@ -101,7 +101,7 @@ class Agreement:
 
     def test_the_trigger(self):
         def heard(device):
-            detector = Detector(Trigger.load(shipped_model("wake"), device), [PHRASE], 0)
+            detector = Spotter(Trigger.load(shipped_model("wake"), device), [PHRASE], 0)
             blocks = sound(5 * BLOCK).split(BLOCK)
             return torch.cat([detector.hear(block.numpy())[0].logits for block in blocks], 1)
 

@@ -15,8 +15,8 @@ import speech
 from speech import Command, Wake, Word
 from speech.wake.command import after_phrase
 from speech.wake.history import History
-from speech.wake.lead import Lead
-from speech.wake.relay import ahead
+from speech.wake.preceding import PrecedingAudio
+from speech.wake.spotter import Spotter, blocks_of
 from tests.sounds import RATE, TEXTS, melody, noise, silence, spoken, words
 
 PHRASE = "hey kitchen"
@@ -63,7 +63,7 @@ def test_the_command_is_whole_and_ends_with_the_speech(listener, parts, level):
 
 def test_only_a_match_straight_after_speech_as_loud_is_embedded():
     def embedded(power, silence):
-        lead = Lead(delay_steps=3)
+        lead = PrecedingAudio(delay_steps=3)
         lead.add([power] * 500 + [1] * 20, [silence] * 503 + [0] * 17)
         return lead.embedded(20, 20.6)
 
@@ -74,8 +74,10 @@ def test_only_a_match_straight_after_speech_as_loud_is_embedded():
 
 def test_a_phrase_in_running_speech_needs_more_evidence(listener):
     def best(*parts):
-        found = listener._first_stage([soxr.resample(scene(*parts), RATE, 44_100)])
-        return max((c for _, each in found for c in each), key=lambda c: c.logit)
+        ((model, phrases),) = listener._triggers
+        spotter = Spotter(model, phrases, model.config.candidate_threshold, model.config.threshold)
+        blocks = blocks_of([soxr.resample(scene(*parts), RATE, 44_100)])
+        return max((c for block in blocks for c in spotter.feed(block)), key=lambda c: c.logit)
 
     assert best(1, "train", 0.5, "wake", 1).embedded == 0
     assert best(1, spoken("train")[: int(1.9 * RATE)], "wake", 1).embedded > 0.5
@@ -122,31 +124,25 @@ def test_faint_stereo_integers_at_another_rate(listener):
     assert gist(listener.listen(chunks, sample_rate=48_000)) == [PHRASE]
 
 
-def test_stop_ends_an_endless_stream_and_its_thread(listener):
+def test_stop_ends_an_endless_stream(listener):
     events = []
     for event in listener.listen(itertools.cycle([scene(1, "wake", 1)]), sample_rate=RATE):
         events.append(event)
         listener.stop()
     assert gist(events) == [PHRASE]
     assert listener.state == "idle"
-    assert "speech-trigger" not in [thread.name for thread in threading.enumerate()]
 
 
-def test_the_first_stage_runs_only_so_far_ahead():
-    drawn, full = [], threading.Event()
+def test_stop_ends_a_wait_for_audio(listener):
+    never = threading.Event()
 
-    def count():
-        for number in itertools.count():
-            drawn.append(number)
-            if number == 4:
-                full.set()
-            yield number
+    def stalling():
+        yield scene(1)
+        listener.stop()
+        never.wait()
 
-    items = ahead(count(), 3, threading.Event())
-    assert next(items) == 0
-    assert full.wait(30)
-    items.close()
-    assert drawn == [0, 1, 2, 3, 4]
+    assert list(listener.listen(stalling(), sample_rate=RATE)) == []
+    never.set()
 
 
 def test_history_keeps_the_latest_audio():

@@ -100,7 +100,7 @@ def mock(monkeypatch):
             raise RefusalError("Invalid sample rate")
         streams.append(SimpleNamespace(samplerate=rate, close=lambda **_: None))
         block, status = np.full((size, 2), 0.25, dtype), SimpleNamespace(input_overflow=False)
-        streams[-1].start = lambda: [callback(block, size, None, status) for _ in range(300)]
+        streams[-1].start = lambda: [callback(block, size, None, status) for _ in range(1550)]
         return streams[-1]
 
     def device(name, inputs):
@@ -123,8 +123,8 @@ def mock(monkeypatch):
 def test_it_falls_back_to_the_devices_format_and_counts_overflows(mock, caplog):
     source = microphone.Microphone(None, 44_100)
     blocks = source.blocks(threading.Event())
-    samples = np.concatenate([next(blocks) for _ in range(250)])
-    assert len(samples) == pytest.approx(441_000, rel=0.01)
+    samples = next(blocks)
+    assert len(samples) == pytest.approx(60 * 44_100, rel=0.01)
     assert samples[1000:] == pytest.approx(0.25, abs=1e-3)
     assert source.overflows == 50
     assert "50 overflows" in caplog.text

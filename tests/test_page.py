@@ -9,7 +9,7 @@ import pytest
 import soundfile
 from playwright.sync_api import expect, sync_playwright
 
-from tests.serving import eventually, serving, threads_named
+from tests.serving import serving, wake_streams_end
 from tests.sounds import DATA, RATE
 from tests.test_listener import scene
 
@@ -96,7 +96,7 @@ def test_a_recording_is_transcribed(page):
     expect(page.locator("#transcript")).to_contain_text("turn on the light", ignore_case=True)
 
 
-def test_a_typed_phrase_wakes(page):
+def test_a_typed_phrase_wakes(page, server):
     page.fill("#phrase", "42")
     page.click("#listen")
     expect(page.locator("#wake-status")).to_contain_text("cannot tell how")
@@ -105,4 +105,4 @@ def test_a_typed_phrase_wakes(page):
     expect(page.locator("#events .wake").first).to_contain_text("hey kitchen")
     expect(page.locator("#events .command").first).to_contain_text("on the light")
     page.click("#listen")
-    eventually(lambda: not threads_named("speech-listener"))
+    wake_streams_end(server)

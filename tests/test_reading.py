@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pytest
@@ -8,6 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from speech import AudioError
+from speech.audio.arrival import arrivals
+from speech.audio.framing import Framer
 from speech.audio.mixing import Downmixer
 from speech.audio.reading import Recording
 from speech.audio.resampling import Resampler
@@ -52,6 +55,35 @@ def test_tags_need_not_be_unicode(tmp_path):
     latin = (tmp_path / "a.wav").read_bytes().replace(b"Cafe?", b"Caf\xe9!")
     (tmp_path / "a.wav").write_bytes(latin)
     assert_tone(Recording(tmp_path / "a.wav").read(RATE), 1)
+
+
+@given(st.lists(st.integers(0, 60), max_size=6), st.integers(1, 9), st.data())
+def test_frames_do_not_depend_on_blocks(cuts, size, data):
+    overlap, stream = data.draw(st.integers(0, size - 1)), np.arange(120, dtype="f4").reshape(60, 2)
+    framer, starts = Framer(size, overlap), range(0, 61 - size, size - overlap)
+    frames = np.concatenate([framer.feed(block) for block in np.split(stream, sorted(cuts))])
+    assert np.array_equal(frames, [stream[start : start + size] for start in starts])
+    assert np.array_equal(framer.rest, stream[starts[-1] + size - overlap :])
+
+
+def test_a_source_is_read_only_so_far_ahead_and_its_error_comes_last():
+    drawn, full = [], threading.Event()
+
+    def count():
+        for number in range(9):
+            drawn.append(number)
+            if number == 3:
+                full.set()
+            yield number
+        raise OSError("unplugged")
+
+    come = arrivals(count(), 3)
+    taken = next(come)
+    assert full.wait(60)
+    assert len(drawn) <= len(taken) + 4
+    with pytest.raises(OSError, match="unplugged"):
+        taken.extend(number for numbers in come for number in numbers)
+    assert taken == list(range(9))
 
 
 def test_eight_planar_channels(tmp_path):

@@ -1,12 +1,16 @@
+import io
 import itertools
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+import threading
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import soundfile
+import torch
 
 import speech
 from speech.transcribe import chunking
@@ -155,6 +159,56 @@ def test_segments_come_before_the_recording_has_been_read(recognizer):
     hour = np.tile(np.concatenate([spoken("river"), silence(3)]), 700).view(Watched)
     assert next(recognizer.stream(hour, sample_rate=RATE)).text == TEXTS["river"]
     assert 0 < sum(read) < 120 * RATE
+
+
+def test_bytes_files_tensors_and_iterables_are_audio(recognizer):
+    content, samples = (DATA / "river.ogg").read_bytes(), spoken("river")
+    unseekable = SimpleNamespace(read=io.BytesIO(content).read)
+    with (DATA / "river.ogg").open("rb") as file:
+        sources = [content, file, unseekable, torch.from_numpy(samples)[None].bfloat16()]
+        sources.append(iter(np.array_split(samples, 7)))
+        results = recognizer.transcribe_many(sources, sample_rate=RATE, word_timestamps=True)
+        assert [result.text for result in results] == [TEXTS["river"]] * 5
+
+
+@pytest.mark.parametrize(
+    ("audio", "options", "cause"),
+    [
+        (b"", {"temperature": 0}, "'temperature'; the options are sample_rate, language,"),
+        (3, {}, "not int"),
+        (None, {}, "not NoneType"),
+        (io.StringIO(), {}, "binary mode"),
+    ],
+)
+def test_wrong_arguments_name_the_right_ones(recognizer, audio, options, cause):
+    with pytest.raises(TypeError, match=cause):
+        recognizer.transcribe(audio, **options)
+
+
+def test_a_stream_is_steady_reports_progress_and_can_be_cancelled(recognizer):
+    audio = np.tile(np.concatenate([spoken("river"), silence(12)]), 20)
+    fed, lags_s, reports, cancel = [], [], [], threading.Event()
+    blocks = (fed.append(1) or block for block in np.array_split(audio, len(audio) // RATE))
+
+    def follow():
+        watch = {"cancel": cancel, "progress": lambda *done: reports.append(done)}
+        for segment in recognizer.stream(blocks, sample_rate=RATE, language="en", **watch):
+            lags_s.append(len(fed) - segment.end)
+            if segment.end > 70:
+                cancel.set()
+
+    with pytest.raises(CancelledError):
+        follow()
+    assert max(lags_s) < 75
+    assert len(fed) < 150
+    assert [done_s for done_s, _ in reports] == sorted(done_s for done_s, _ in reports)
+    assert reports[-1][0] > 70
+
+
+def test_progress_ends_at_the_length(recognizer):
+    reports = []
+    heard = recognizer.transcribe(DATA / "river.ogg", progress=lambda *done: reports.append(done))
+    assert reports[-1] == pytest.approx((heard.duration, heard.duration), abs=0.001)
 
 
 def test_a_bad_file_does_not_end_a_batch(recognizer, tmp_path):

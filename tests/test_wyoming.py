@@ -13,7 +13,7 @@ from wyoming.ping import Ping
 from wyoming.wake import Detect, Detection
 
 from speech.serve import limits
-from tests.serving import eventually, serving, threads_named
+from tests.serving import eventually, serving, wake_streams_end
 from tests.sounds import RATE, TEXTS, errors, silence, spoken
 from tests.test_listener import scene
 
@@ -91,7 +91,7 @@ def test_a_wake_comes_before_the_stream_ends_and_leaving_frees_its_place(server)
     for _ in range(3):
         (woke,) = exchange(server, [Detect(), *stream(scene(1, "wake", 1))[:-1]])
         assert woke.type == "detection"
-        eventually(lambda: not threads_named("speech-listener") + threads_named("speech-trigger"))
+        wake_streams_end(server, 2)
 
 
 @pytest.mark.parametrize("request_", [Detect(), Transcribe()])

@@ -8,14 +8,19 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from types import SimpleNamespace
+from typing import IO, Any, TypeAlias
 
 import av
 from av.audio.stream import AudioStream
 from av.container import InputContainer
 
+from speech.audio.conversion import check_limits
+from speech.errors import AudioError
+
 STANDARD_INPUT = "-"
-File = str | Path | int  # a path, standard input, or the descriptor of a file that can seek
+# A path, standard input, the descriptor of a file that can seek, or an open binary file.
+File: TypeAlias = str | os.PathLike[str] | int | IO[bytes]
 
 # A playlist is a text file that makes FFmpeg open others. No protocol has this name.
 _OPEN_OPTIONS = {"protocol_whitelist": "none"}
@@ -29,39 +34,45 @@ _DURATION_TOLERANCE_S = 0.5
 _LARGEST_OGG_PAGE = 65_307
 
 
-class UnreadableError(Exception):
-    """The cause, to which the reader adds the recording's name."""
+@contextmanager
+def _opened(file: File) -> Iterator[Any]:
+    """A binary file at its start, or a pipe where it is."""
+    with ExitStack() as stack:
+        binary: Any = file
+        if isinstance(file, str | os.PathLike | int):
+            source = sys.stdin.fileno() if file == STANDARD_INPUT else file
+            binary = stack.enter_context(open(source, "rb", closefd=not isinstance(source, int)))
+        if _can_seek(binary) and file != STANDARD_INPUT:
+            binary.seek(0)
+        yield binary
 
 
-class _Arriving:
-    """A pipe whose reads give what has come, without waiting for a full buffer."""
-
-    def __init__(self, file: io.BufferedReader) -> None:
-        self.read = file.read1
+def _can_seek(binary: Any) -> bool:
+    return hasattr(binary, "seekable") and bool(binary.seekable())
 
 
 @contextmanager
-def open_container(path: File, *, live: bool = False) -> Iterator[InputContainer]:
-    """If `live`, a pipe is never waited on."""
-    with ExitStack() as stack:
-        source = sys.stdin.fileno() if path == STANDARD_INPUT else path
-        raw = stack.enter_context(io.FileIO(source, closefd=not isinstance(source, int)))
-        if isinstance(path, int):
-            raw.seek(0)
-        raw.name = ""  # FFmpeg would let the extension outvote the content.
-        file: Any = io.BufferedReader(raw)
-        head = file.peek(12)
+def open_container(source: File, *, live: bool = False) -> Iterator[InputContainer]:
+    """If `live`, a pipe is never waited on. Errors do not name the file: its reader does."""
+    with _opened(source) as binary, ExitStack() as stack:
+        head, options = binary.read(12), _OPEN_OPTIONS
         if not head:
-            raise UnreadableError("it is empty")
-        if not file.seekable() and head[4:8] == b"ftyp":
+            raise AudioError("it is empty")
+        if _can_seek(binary):
+            binary.seek(-len(head), os.SEEK_CUR)
+        elif head[4:8] == b"ftyp":
             # An MP4's index usually comes last, so it cannot be read as it arrives.
             spool = stack.enter_context(tempfile.TemporaryFile())
-            shutil.copyfileobj(file, spool)
+            spool.write(head)
+            shutil.copyfileobj(binary, spool)
             spool.seek(0)
-            file = io.BufferedReader(io.FileIO(spool.fileno(), closefd=False))
-        options = _OPEN_OPTIONS
-        if live and not file.seekable():
-            file, options = _Arriving(file), _OPEN_OPTIONS | _LIVE_OPTIONS
+            binary = spool
+        if _can_seek(binary):  # without its name, whose extension would outvote the content
+            file: Any = SimpleNamespace(read=binary.read, seek=binary.seek, tell=binary.tell)
+        else:
+            start, read = io.BytesIO(head), getattr(binary, "read1", binary.read)
+            file = SimpleNamespace(read=lambda size: start.read(size) or read(size))
+            options = options | _LIVE_OPTIONS if live else options
         try:
             container = av.open(file, "r", options=options, **_LENIENT_TAGS)
         except (av.FFmpegError, OSError) as error:
@@ -69,7 +80,7 @@ def open_container(path: File, *, live: bool = False) -> Iterator[InputContainer
                 cause = "this MP4 file has no usable index; it may have been cut off"
             else:
                 cause = "it is not in an audio or video format that can be read"
-            raise UnreadableError(cause) from error
+            raise AudioError(cause) from error
         with container:
             yield container
 
@@ -80,8 +91,19 @@ def has_audio(path: Path) -> bool | None:
         with open_container(path) as container:
             codecs = (stream.codec_context for stream in container.streams.audio)
             return any(codec and codec.sample_rate for codec in codecs)
-    except (UnreadableError, OSError):
+    except (AudioError, OSError):
         return None
+
+
+def audio_stream(container: InputContainer) -> AudioStream:
+    if not container.streams.audio:
+        raise AudioError("it has no audio track")
+    stream = container.streams.best("audio")
+    if not isinstance(stream, AudioStream) or (codec := stream.codec_context) is None:
+        raise AudioError("its audio is in a codec that cannot be decoded")
+    if codec.sample_rate and codec.channels:
+        check_limits(codec.sample_rate, codec.channels)
+    return stream
 
 
 def seek(container: InputContainer, time_s: float) -> bool:
@@ -105,17 +127,17 @@ def length_s(container: InputContainer, stream: AudioStream) -> float:
     return end_s - origin_s
 
 
-def is_cut_off(path: File, container: InputContainer, reached_s: float) -> bool:
+def is_cut_off(source: File, container: InputContainer, reached_s: float) -> bool:
     """Whether the file promises more than the `reached_s` seconds that its packets cover."""
     kind = container.format.name.split(",")[0]
     # An MP3 has a start time only if it has the header that also counts its frames.
     if kind in _STATE_DURATION or (kind == "mp3" and container.start_time):
         return (container.duration or 0) / av.time_base > reached_s + _DURATION_TOLERANCE_S
-    if kind not in ("wav", "ogg") or path == STANDARD_INPUT or not os.path.isfile(path):
+    if kind not in ("wav", "ogg") or (container.size or 0) <= 0:  # a pipe has no size
         return False
-    with open(path, "rb", closefd=not isinstance(path, int)) as file:
+    with _opened(source) as file:
+        size = file.seek(0, os.SEEK_END)
         file.seek(0)
-        size = os.fstat(file.fileno()).st_size
         if kind == "wav":
             header = file.read(8)
             declared = int.from_bytes(header[4:], "little")

@@ -5,18 +5,17 @@ import logging
 import queue
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from speech.audio.mixing import Downmixer
-from speech.audio.resampling import Resampler, Samples
+from speech.audio.conversion import LIVE_BLOCK_S, LiveInput
+from speech.audio.resampling import Samples
 from speech.errors import SpeechError
 
-_BLOCK_S = 0.04
-_QUEUE_S = 10
+_QUEUE_S = 60  # that the reader may fall behind, while a large model transcribes a command
 _STALL_S = 2  # without a block, the device is taken to be gone
 _RETRY_S = 1
 _REPORT_EVERY_S = 5
@@ -88,12 +87,12 @@ class Microphone:
         self.device, self._rate = choose_input(choice), rate
         # Numbers change when devices come and go, and so does the number in an ALSA name.
         self._again = None if choice is None else self.device.name.partition(" (hw:")[0]
-        self._queue: queue.Queue[Samples] = queue.Queue(round(_QUEUE_S / _BLOCK_S))
+        self._queue: queue.Queue[Samples] = queue.Queue(round(_QUEUE_S / LIVE_BLOCK_S))
         self.overflows = self._reported = 0
         self._reported_at = -float("inf")
 
-    def blocks(self, stop: threading.Event) -> Iterator[Samples]:
-        """One channel, until `stop` is set."""
+    def blocks(self, stop: threading.Event) -> Generator[Samples, None, None]:
+        """One channel, until `stop` is set. A block is all that has come since the last."""
         stream = self._open()
         while stream:
             try:
@@ -111,7 +110,7 @@ class Microphone:
             try:
                 stream = sounddevice.InputStream(
                     rate,
-                    round(rate * _BLOCK_S),
+                    round(rate * LIVE_BLOCK_S),
                     device.number,
                     count,
                     "float32",
@@ -141,7 +140,7 @@ class Microphone:
 
     def _until_gone(self, stream: Any, stop: threading.Event) -> Iterator[Samples]:
         rate = round(stream.samplerate)
-        resampler, downmixer = Resampler(rate, self._rate, 1), Downmixer()
+        converted = LiveInput(rate, self._rate)
         heard_at, zeros_s = time.monotonic(), 0.0
         while not stop.is_set():
             try:
@@ -150,12 +149,15 @@ class Microphone:
                 if time.monotonic() - heard_at > _STALL_S:
                     return
                 continue
+            block = np.concatenate(
+                [block, *(self._queue.get() for _ in range(self._queue.qsize()))]
+            )
             zeros_s = -float("inf") if block.any() else zeros_s + len(block) / rate
             if zeros_s >= _DEAD_S:
                 _log.warning("the microphone gives only silence; it may be muted or not permitted")
                 zeros_s = -float("inf")
             self._report_overflows(_REPORT_EVERY_S)
-            yield resampler.feed(downmixer.feed(np.nan_to_num(block))[:, None])[:, 0]
+            yield converted.feed(block)
             heard_at = time.monotonic()
 
     def _report_overflows(self, every_s: float) -> None:

@@ -72,7 +72,11 @@ class Spectrogram(nn.Module):
 
     def whole_frames(self, samples: Tensor) -> Tensor:
         """(samples,) to mel power, (T, bands), unpadded: frame `t` starts at sample `t * hop`."""
-        spectrum = torch.fft.rfft(samples.unfold(0, len(self.window), self.hop) * self.window)
+        return self.mel_power(samples.unfold(0, len(self.window), self.hop))
+
+    def mel_power(self, frames: Tensor) -> Tensor:
+        """(T, window) to (T, bands)."""
+        spectrum = torch.fft.rfft(frames * self.window)
         return (spectrum.real.square() + spectrum.imag.square()) @ self.filters.T
 
     def forward(self, samples: Tensor) -> Tensor:

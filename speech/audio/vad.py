@@ -1,4 +1,4 @@
-"""Speech detection: the probability that each 32 ms of a stream holds speech.
+"""Voice activity detection (VAD) and endpointing, in frames of 32 ms.
 
 The weights are Silero VAD's, read from the `silero-vad` package. The package is never imported,
 because importing it sets torch to one thread for the whole process, and it scores one frame a
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
+from speech.audio.framing import Framer
 from speech.audio.resampling import Resampler, Samples
 from speech.errors import SpeechError
 
@@ -28,6 +29,10 @@ _TARGET_PEAK = 0.5
 _MAX_GAIN = 300.0
 _PEAK_DECAY = 0.5 ** (FRAME_S / 2)  # halves in 2 s: quick enough for a faint second speaker
 
+# Speech begins above the first probability and lasts until it falls below the second.
+_ONSET, _RELEASE = 0.5, 0.25
+
+Verdicts = NDArray[np.bool_]  # one for each frame, true where there is speech
 _Memory = tuple[Tensor, Tensor]
 
 
@@ -67,26 +72,32 @@ def _network() -> _Network:
     return _Network(load_file(Path(spec.origin).parent / "data" / "silero_vad_16k.safetensors"))
 
 
-class SpeechDetector:
-    """Scores one stream, fed in blocks of any size."""
+class Vad:
+    """Judges one stream, fed in blocks of any size. A higher `release` ends speech sooner."""
 
-    def __init__(self, sample_rate: int) -> None:
+    def __init__(self, sample_rate: int, release: float = _RELEASE) -> None:
         self._resampler = Resampler(sample_rate, _RATE, 1)
-        self._held = np.zeros(_CONTEXT, np.float32)
+        self._framer = Framer(_CONTEXT + _FRAME, _CONTEXT, lead=_CONTEXT)
         self._memory: _Memory | None = None
-        self._peak = 0.0
+        self._peak, self._release, self._speaking = 0.0, release, False
+
+    def feed(self, samples: Samples, *, last: bool = False) -> tuple[Samples, Verdicts]:
+        """The probability of speech and the verdict, for each frame that `samples` completes."""
+        samples = self._resampler.feed(samples[:, None], last=last)[:, 0]
+        if last:
+            held = len(self._framer.rest) + len(samples) - _CONTEXT
+            samples = np.pad(samples, (0, -held % _FRAME))
+        probabilities = self._score(torch.from_numpy(self._framer.feed(samples)))
+        speech = np.zeros(len(probabilities), bool)
+        for frame, probability in enumerate(probabilities.tolist()):
+            self._speaking = probability >= (self._release if self._speaking else _ONSET)
+            speech[frame] = self._speaking
+        return probabilities, speech
 
     @torch.inference_mode()
-    def feed(self, samples: Samples, *, last: bool = False) -> Samples:
-        """Probabilities for the frames that `samples`, (T,), completes; all the rest if `last`."""
-        held = np.concatenate([self._held, self._resampler.feed(samples[:, None], last=last)[:, 0]])
-        if last:
-            held = np.pad(held, (0, -(len(held) - _CONTEXT) % _FRAME))
-        count = (len(held) - _CONTEXT) // _FRAME
-        self._held = held[count * _FRAME :]
-        if not count:
+    def _score(self, frames: Tensor) -> Samples:
+        if not len(frames):
             return np.zeros(0, np.float32)
-        frames = torch.from_numpy(held).unfold(0, _CONTEXT + _FRAME, _FRAME)
         frames = frames - frames.mean(1, keepdim=True)
         probabilities, self._memory = _network()(frames * self._gains(frames), self._memory)
         result: Samples = probabilities.numpy()
@@ -100,7 +111,19 @@ class SpeechDetector:
         return torch.tensor(gains)[:, None]
 
 
-def runs(mask: NDArray[np.bool_]) -> list[tuple[int, int]]:
-    """The start and stop of each run of true values."""
-    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).tolist()
-    return list(zip(edges[::2], edges[1::2], strict=True))
+def frames_in(seconds: float) -> int:
+    return round(seconds / FRAME_S)
+
+
+def runs(mask: NDArray[np.bool_], bridged: int = 0) -> list[tuple[int, int]]:
+    """The start and stop of each run of true values. Gaps of up to `bridged` do not end one."""
+    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False))
+    ending = np.flatnonzero(edges[2::2] - edges[1:-1:2] > bridged)
+    starts, stops = np.r_[edges[:1], edges[2::2][ending]], np.r_[edges[1::2][ending], edges[-1:]]
+    return list(zip(starts.tolist(), stops.tolist(), strict=True))
+
+
+def endpoint(speech: Verdicts, pause: int) -> int | None:
+    """The frame at which the first utterance ends, once `pause` frames without speech follow."""
+    utterances = runs(speech, pause - 1)
+    return utterances[0][1] if utterances and utterances[0][1] + pause <= len(speech) else None

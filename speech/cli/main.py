@@ -30,6 +30,14 @@ _COMMANDS = {
 }
 
 
+class _Terminated(KeyboardInterrupt):
+    """SIGTERM unwinds as Ctrl-C does, which removes a half-written file."""
+
+
+def _terminate(*_: object) -> NoReturn:
+    raise _Terminated
+
+
 def _added_commands() -> dict[str, tuple[str, str]]:
     """Those that packages declare as entry points, with their module's docstring as summary."""
     from importlib.metadata import entry_points
@@ -59,9 +67,9 @@ def main(argv: Sequence[str]) -> int:
         command.add_arguments(options)
         status: int = command.run(options.parse(argv[1:]))
         sys.stdout.flush()
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as interrupt:
         report("interrupted")
-        return 128 + signal.SIGINT
+        return 128 + (signal.SIGTERM if isinstance(interrupt, _Terminated) else signal.SIGINT)
     except BrokenPipeError:  # the reader, such as `head`, has all it wants
         return 141
     except SpeechError as error:
@@ -79,8 +87,7 @@ def run() -> NoReturn:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     logging.basicConfig(format="speech: %(message)s")
-    # Unwinding, as for Ctrl-C, removes a half-written file.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, _terminate)
     status = main(sys.argv[1:])
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(OSError):

@@ -69,6 +69,7 @@ def run(args: argparse.Namespace) -> int:
     from speech.serve.server import Server, open_port
     from speech.serve.transcriber import Transcriber
     from speech.serve.waking import Waking
+    from speech.wake.session import WakeOptions
 
     http = open_port(args.host, args.port)
     wyoming = None if args.wyoming_port is None else open_port(args.host, args.wyoming_port)
@@ -78,12 +79,11 @@ def run(args: argparse.Namespace) -> int:
     transcriber = Transcriber(engine, Path(args.model).name, defaults, limits)
     waking = Waking(
         args.wake,
-        {args.model: engine},
+        engine,
         limits.streams,
-        sensitivity=args.sensitivity,
+        WakeOptions(args.sensitivity, language=args.language or "en"),
         confirm=not args.no_confirm,
-        model=args.model,
-        language=args.language or "en",
+        precision=args.precision,
         device=args.device,
     )
     if not ipaddress.ip_address(http.getsockname()[0]).is_loopback:

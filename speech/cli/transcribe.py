@@ -4,7 +4,6 @@ import argparse
 import itertools
 import json
 import os
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,13 +15,12 @@ from speech.cli.process import start_torch
 from speech.cli.recognition import add_recognition_arguments, engine_from, options_in
 from speech.engines.options import CHANNEL_MODES, TASKS
 from speech.errors import SpeechError
-from speech.formats.segments import Segment
 from speech.formats.transcript import as_json, render
 from speech.formats.writers import one_line, render_stream
 
 if TYPE_CHECKING:
     from speech.transcribe.inputs import Input
-    from speech.transcribe.pipeline import Job
+    from speech.transcribe.pipeline import Transcription
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -76,32 +74,29 @@ def _transcribe(args: argparse.Namespace) -> bool:
         return failed
 
     start_torch(args.threads)
-    from speech.transcribe import pipeline
+    from speech.transcribe.recognizer import Recognizer
 
-    engine = engine_from(args)
-    options = engine.resolve(options)
-    recordings = (Recording(item.source) for item in output.inputs)
+    recognizer, count = Recognizer(engine_from(args)), len(output.inputs)
+    recordings = [Recording(item.source) for item in output.inputs]
     shape = "{percentage:3.0f}%|{bar}| {elapsed}<{remaining} {desc}"
-    with progress_bar(len(output.inputs), bar_format=shape, smoothing=0) as bar:
-        finished = 0
+    with progress_bar(count, bar_format=shape, smoothing=0) as bar:
+        index = 0
 
-        def advance(job: "Job") -> None:
-            total_s = job.recording.expected_s
-            bar.set_description_str(
-                f"{one_line(job.recording.name)[-30:]} {job.done_s:.0f} s", False
-            )
-            bar.update(finished + (min(1, job.done_s / total_s) if total_s else 0) - bar.n)
+        def advance(done_s: float, total_s: float | None) -> None:
+            name = one_line(recordings[index].name)[-30:]
+            bar.set_description_str(f"{name} {done_s:.0f} s", False)
+            bar.update(index + (done_s / total_s if total_s else 0) - bar.n)
 
-        jobs = pipeline.run(engine, recordings, options, advance)
-        for item, (job, segments) in zip(output.inputs, jobs, strict=True):
+        transcriptions = recognizer.stream_many(recordings, progress=advance, **vars(options))
+        for index, transcription in enumerate(transcriptions):
+            recording = recordings[index]
             try:
-                output.write(item, job, segments)
+                output.write(output.inputs[index], recording.name, transcription)
             except SpeechError as error:
                 report(str(error))
                 failed = True
-            for warning in job.recording.warnings:
-                report(f"{job.recording.name}: warning: {warning}")
-            finished += 1
+            for warning in recording.warnings:
+                report(f"{recording.name}: warning: {warning}")
     return failed
 
 
@@ -112,22 +107,20 @@ class _StandardOutput:
         self.inputs = inputs
         (self._format,), self._layout = formats_in(args), layout_in(args)
 
-    def write(self, item: "Input", job: "Job", segments: Iterator[Segment]) -> None:
+    def write(self, item: "Input", name: str, transcription: "Transcription") -> None:
         if self._format == "json":
-            result = {"file": item.source} | as_json(job.finish(segments), self._layout)
+            result = {"file": item.source} | as_json(transcription.result(), self._layout)
             show(json.dumps(result, ensure_ascii=False) + "\n")
             return
-        # Nothing is printed for a file that turns out to be unreadable.
-        first = list(itertools.islice(segments, 1))
-        if first or not job.error:
-            if len(self.inputs) > 1:
-                show(f"==> {one_line(item.source)} <==\n")
-            for piece in render_stream(
-                itertools.chain(first, segments), self._format, self._layout
-            ):
-                show(piece)
-        if not job.finish(segments).segments:
-            report(f"{job.recording.name}: no speech was found")
+        if not (first := list(itertools.islice(transcription, 1))):
+            transcription.result()  # raises, so that nothing is printed for an unreadable file
+        if len(self.inputs) > 1:
+            show(f"==> {one_line(item.source)} <==\n")
+        segments = itertools.chain(first, transcription)
+        for piece in render_stream(segments, self._format, self._layout):
+            show(piece)
+        if not transcription.result().segments:
+            report(f"{name}: no speech was found")
 
 
 class _Folder:
@@ -147,7 +140,7 @@ class _Folder:
     def _paths(self, item: "Input") -> dict[str, Path]:
         return {name: self._folder / f"{item.stem}.{name}" for name in self._formats}
 
-    def write(self, item: "Input", job: "Job", segments: Iterator[Segment]) -> None:
-        transcript = job.finish(segments)
-        for name, path in self._paths(item).items():
-            save(path, render(transcript, name, self._layout), item.source, self._sources)
+    def write(self, item: "Input", name: str, transcription: "Transcription") -> None:
+        transcript = transcription.result()
+        for kind, path in self._paths(item).items():
+            save(path, render(transcript, kind, self._layout), item.source, self._sources)

@@ -1,8 +1,10 @@
 """The settings of one transcription."""
 
 import os
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import CancelledError
+from dataclasses import dataclass, field
 from typing import Literal, TypedDict
 
 from speech.errors import SpeechError
@@ -24,7 +26,7 @@ class SearchKeywords(TypedDict, total=False):
 
 
 class Keywords(TypedDict, total=False):
-    """`Options` as keyword arguments, for type checkers."""
+    """The options of `Recognizer`'s methods."""
 
     language: str | None
     task: Literal["transcribe", "translate"]
@@ -34,6 +36,8 @@ class Keywords(TypedDict, total=False):
     vad: bool
     channels: Literal["mix", "each"]
     word_timestamps: bool  # faster-whisper's switch; here words always have times
+    progress: Callable[[float, float | None], object] | None
+    cancel: threading.Event | None
 
 
 def check_keywords(given: Iterable[str], named: Sequence[str], others: type) -> None:
@@ -52,6 +56,7 @@ class Options:
     beam_size: int | None = None  # None is the model's own
     vad: bool = True
     channels: str = "mix"
+    cancel: threading.Event | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         for name, choices in (("task", TASKS), ("channels", CHANNEL_MODES)):
@@ -63,3 +68,11 @@ class Options:
         object.__setattr__(self, "hotwords", tuple(dict.fromkeys(filter(None, tidy))))
         if self.beam_size not in (None, *range(1, MAX_BEAM_SIZE + 1)):
             raise SpeechError(f"the beam size must be 1 to {MAX_BEAM_SIZE}, not {self.beam_size!r}")
+
+    @property
+    def cancelled(self) -> bool:
+        return self.cancel is not None and self.cancel.is_set()
+
+    def check_cancel(self) -> None:
+        if self.cancelled:
+            raise CancelledError

@@ -6,7 +6,7 @@ from typing import Any
 from speech.data.manifest import Utterance
 from speech.engines.engine import Engine
 from speech.engines.options import Options
-from speech.transcribe import pipeline
+from speech.transcribe.recognizer import Recognizer
 
 _LONGEST_WHOLE_S = 40  # above any utterance of the public corpora
 _AT_ONCE = 64
@@ -27,8 +27,9 @@ def hear(engine: Engine[Any], utterances: Sequence[Utterance], options: Options)
             for index, result in zip(whole, results, strict=True):
                 texts[index] = " ".join("".join(word.word for word in result.words).split())
         rest = [index for index in group if index not in texts]
-        jobs = pipeline.run(engine, (group[index].recording() for index in rest), options)
-        for index, (job, segments) in zip(rest, jobs, strict=True):
-            texts[index] = job.finish(segments).text
-            group[index].check(job.recording)
+        recordings = [group[index].recording() for index in rest]
+        transcriptions = Recognizer(engine).stream_many(recordings, **vars(options))
+        for index, recording, transcription in zip(rest, recordings, transcriptions, strict=True):
+            texts[index] = transcription.result().text
+            group[index].check(recording)
         yield from (texts[index] for index in group)

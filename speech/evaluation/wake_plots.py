@@ -12,8 +12,7 @@ from speech.evaluation.plots import draw_spectrogram
 from speech.models.trigger.config import SAMPLE_RATE, STEP_S
 from speech.models.trigger.model import Trigger
 from speech.models.trigger.phrase import Phrase
-from speech.wake.detector import Detector
-from speech.wake.sources import even_blocks
+from speech.wake.spotter import Spotter, blocks_of
 
 
 def trigger_figure(triggers: Sequence[tuple[Trigger, list[Phrase]]], samples: Samples) -> Figure:
@@ -22,8 +21,8 @@ def trigger_figure(triggers: Sequence[tuple[Trigger, list[Phrase]]], samples: Sa
     above, below = figure.subplots(2, sharex=True)
     draw_spectrogram(above, samples, SAMPLE_RATE)
     for model, phrases in triggers:
-        detector = Detector(model, phrases, 0)
-        logits = torch.cat([detector.hear(block)[0].logits[0] for block in even_blocks([samples])])
+        spotter = Spotter(model, phrases, 0)
+        logits = torch.cat([spotter.hear(block)[0].logits[0] for block in blocks_of([samples])])
         times_s = np.arange(1, len(logits) + 1) * STEP_S
         for phrase, curve in zip(phrases, logits.sigmoid().T.cpu().numpy(), strict=True):
             below.plot(times_s, curve, label=" " + phrase.text.replace("$", r"\$"))

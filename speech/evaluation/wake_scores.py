@@ -11,13 +11,13 @@ from speech.audio.reading import Recording
 from speech.audio.resampling import Samples
 from speech.data.manifest import Utterance
 from speech.errors import SpeechError
+from speech.models.trigger.config import SAMPLE_RATE
 from speech.models.trigger.model import Trigger
 from speech.models.trigger.phrase import Phrase
 from speech.text.normalizers import basic
-from speech.wake.detector import Detector
 from speech.wake.events import Wake
 from speech.wake.listener import Listener
-from speech.wake.sources import even_blocks, samples_of
+from speech.wake.spotter import Spotter, blocks_of
 
 RATE = 16_000
 _BEFORE_S, _AFTER_S = 0.5, 1.0
@@ -74,8 +74,9 @@ def trade_off(
 ) -> list[dict[str, Any]]:
     """Reports on the GRU alone at rising thresholds, with the model's own in the middle."""
     stream = JoinedStream(utterances)
-    detector = Detector(model, [phrase], model.config.threshold + _MARGINS[0])
-    peaks = [c for block in even_blocks(samples_of(stream, RATE)) for c in detector.feed(block)]
+    spotter = Spotter(model, [phrase], model.config.threshold + _MARGINS[0])
+    samples = (block[:, 0] for block in Recording(stream, RATE).blocks(SAMPLE_RATE))
+    peaks = [c for block in blocks_of(samples) for c in spotter.feed(block)]
     reports = []
     for margin in _MARGINS:
         wakes: list[Wake] = []

@@ -12,7 +12,8 @@ import torch
 from fastapi import APIRouter, Request, WebSocket, WebSocketDisconnect
 from starlette.responses import JSONResponse, Response
 
-from speech.audio.reading import MAX_RATE, MIN_RATE
+from speech.audio.conversion import MAX_RATE, MIN_RATE
+from speech.audio.framing import Framer
 from speech.audio.spectrogram import Spectrogram
 from speech.errors import SpeechError
 from speech.formats.transcript import as_json
@@ -97,16 +98,16 @@ async def _next(socket: WebSocket, pace: Pace) -> bytes:
 
 def _picture(upload: Upload, duration_s: float) -> dict[str, Any]:
     """A mel spectrogram of at most `_COLUMNS` columns, as a byte for each band of each."""
-    spectrogram, held = Spectrogram(_RATE, bands=_BANDS), np.zeros(0, np.float32)
+    spectrogram = Spectrogram(_RATE, bands=_BANDS)
+    framer = Framer(len(spectrogram.window), len(spectrogram.window) - spectrogram.hop)
     frames = max(1, round(duration_s * _RATE / spectrogram.hop))
     power, done = torch.zeros(min(frames, _COLUMNS), _BANDS), 0
     for block in upload.blocks(_RATE):
-        held = np.concatenate([held, block[:, 0]])
-        if len(held) >= len(spectrogram.window):
-            new = spectrogram.whole_frames(torch.from_numpy(held))
+        if len(windows := framer.feed(block[:, 0])):
+            new = spectrogram.mel_power(torch.from_numpy(windows))
             columns = torch.arange(done, done + len(new)) * len(power) // frames
             power.index_add_(0, columns.clamp(max=len(power) - 1), new)
-            held, done = held[len(new) * spectrogram.hop :], done + len(new)
+            done += len(new)
     level = 10 * power.clamp(min=1e-20).log10()
     shades = (1 + (level - level.max().clamp(min=-100)) / _RANGE_DB).clamp(min=0) * 255
     return {"bands": _BANDS, "shades": base64.b64encode(shades.byte().numpy().tobytes()).decode()}

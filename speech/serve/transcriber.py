@@ -15,7 +15,7 @@ from speech.errors import AudioError
 from speech.formats.transcript import Transcript
 from speech.serve.limits import Limits, Places
 from speech.serve.upload import Upload
-from speech.transcribe import pipeline
+from speech.transcribe.recognizer import Recognizer
 
 _SHORT_BATCH = 8  # more shares the decoder's passes further, and keeps the first one waiting
 
@@ -35,7 +35,7 @@ class Transcriber:
         self.places = Places(limits.queue, "recordings")
         self._defaults = defaults
         engine.resolve(defaults)
-        self._lanes = {True: _Lane(engine, _SHORT_BATCH), False: _Lane(engine, 1)}
+        self._queues = {True: _Queue(engine, _SHORT_BATCH), False: _Queue(engine, 1)}
 
     def options(self, hotwords: Sequence[str] = (), **given: Any) -> Options:
         """The server's own, with what a client has set."""
@@ -49,8 +49,8 @@ class Transcriber:
     async def transcribe(self, upload: Upload, options: Options) -> Transcript:
         """Cancelling this stops the work."""
         try:
-            lane = self._lanes[await asyncio.to_thread(upload.is_short)]
-            return await asyncio.wrap_future(lane.add(_Request(upload, options)))
+            queue = self._queues[await asyncio.to_thread(upload.is_short)]
+            return await asyncio.wrap_future(queue.add(_Request(upload, options)))
         except AudioError:
             self.limits.check_duration(upload.duration_s)
             raise
@@ -59,15 +59,15 @@ class Transcriber:
             raise
 
     def close(self) -> None:
-        for lane in self._lanes.values():
-            lane.close()
+        for queue in self._queues.values():
+            queue.close()
 
 
-class _Lane:
+class _Queue:
     """A thread that takes requests in order, with any later ones that can share their batch."""
 
     def __init__(self, engine: Engine[Any], batch_size: int) -> None:
-        self._engine, self._batch_size, self._open = engine, batch_size, True
+        self._recognizer, self._batch_size, self._open = Recognizer(engine), batch_size, True
         self._waiting: collections.deque[_Request] = collections.deque()
         self._changed = threading.Condition()
         threading.Thread(target=self._work, name="speech-transcriber", daemon=True).start()
@@ -103,16 +103,20 @@ class _Lane:
     def _run(self, batch: list[_Request]) -> None:
         if not batch:
             return
+        cancel = threading.Event()
+
+        def cancel_if_all_left(_: object) -> None:
+            if all(request.result.done() for request in batch):
+                cancel.set()
+
+        for request in batch:
+            request.result.add_done_callback(cancel_if_all_left)
         try:
-            jobs = pipeline.run(
-                self._engine,
-                [request.upload for request in batch],
-                batch[0].options,
-                wanted=lambda: not all(request.result.done() for request in batch),
-            )
-            for request, (job, segments) in zip(batch, jobs, strict=False):
+            uploads, options = [r.upload for r in batch], replace(batch[0].options, cancel=cancel)
+            transcriptions = self._recognizer.stream_many(uploads, **vars(options))
+            for request, transcription in zip(batch, transcriptions, strict=False):
                 try:
-                    _settle(request, job.finish(segments))
+                    _settle(request, transcription.result())
                 except AudioError as error:
                     _settle(request, AudioError(str(error)))
         except Exception as error:  # the thread must outlive any one request

@@ -12,7 +12,7 @@ from wyoming.audio import AudioChunk, AudioStart, AudioStop
 from wyoming.event import Eventable, async_read_event
 from wyoming.ping import Ping
 
-from speech.audio.reading import MAX_CHANNELS, MAX_RATE, MIN_RATE
+from speech.audio.conversion import MAX_CHANNELS, MAX_RATE, MIN_RATE
 from speech.errors import SpeechError
 from speech.serve.limits import first_fault
 

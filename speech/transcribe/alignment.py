@@ -14,6 +14,7 @@ import numpy as np
 import torch
 from rapidfuzz.distance import LCSseq, Levenshtein
 
+from speech.audio.framing import Framer
 from speech.audio.reading import Recording
 from speech.audio.resampling import Samples
 from speech.decoding.ctc import BLANK
@@ -107,14 +108,13 @@ def _frames(model: BiRNN, recording: Recording) -> Iterator[Frames]:
         (heard,) = hear(model, [Sound.of(model.features(torch.from_numpy(samples)), samples, rate)])
         return np.hstack([heard.frames, heard.levels_db.reshape(len(heard.frames), -1)])
 
-    held, done = np.zeros(0, np.float32), 0
+    framer, done = Framer(window * hop, 2 * context * hop), 0
     for block in recording.blocks(rate):
-        held = np.concatenate([held, block[:, 0]])
-        while len(held) > window * hop:
-            yield frames_of(held[: window * hop])[done : window - context]
-            held, done = held[(window - 2 * context) * hop :], context
-    if len(held):
-        yield frames_of(held)[done:]
+        for samples in framer.feed(block[:, 0]):
+            yield frames_of(samples)[done : window - context]
+            done = context
+    if len(framer.rest):
+        yield frames_of(framer.rest)[done:]
 
 
 def _read(spool: IO[bytes], start: int, stop: int, width: int) -> Samples:

@@ -1,4 +1,4 @@
-"""Holding a model's reading against the audio: what it invented, repeated or skipped."""
+"""Holding a model's words against the audio: what it invented, repeated or skipped."""
 
 from dataclasses import replace
 
@@ -15,22 +15,22 @@ _MIN_REPEAT_WORD_S = 0.08
 # A slow reader's pace. Speech beyond it belongs to words that are missing.
 _WORD_S, _BYTE_S, _DIGIT_S = 0.15, 0.07, 0.3
 _MAX_SKIPPED_S = 0.9
-_WORD_MARGIN_S = 0.06  # the detector is about this late at an onset
+_WORD_MARGIN_S = 0.06  # the VAD is about this late at an onset
 
 
-def is_invented(reading: Recognition, chunk: Chunk) -> bool:
+def is_invented(result: Recognition, chunk: Chunk) -> bool:
     """Whether the model wrote text for a sound that is not speech.
 
-    Losing speech is the worse fault, so the less sure the detector is, the less doubt it takes.
+    Losing speech is the worse fault, so the less sure the VAD is, the less doubt it takes.
     """
-    if not any(bare(word.word) for word in reading.words):
+    if not any(bare(word.word) for word in result.words):
         return True
     sure_s = float((chunk.probabilities > 0.9).sum()) * FRAME_S
-    if sure_s >= 1.0 or reading.corroborated:
+    if sure_s >= 1.0 or result.corroborated:
         return False
     if sure_s >= 0.2:
-        return reading.no_speech > 0.6 and reading.score < -1.0
-    return reading.no_speech > 0.4 or reading.score < -1.0
+        return result.no_speech > 0.6 and result.score < -1.0
+    return result.no_speech > 0.4 or result.score < -1.0
 
 
 def without_loops(words: list[Word]) -> list[Word]:
@@ -72,7 +72,7 @@ def _longest_s(word: str) -> float:
 
 
 def without_pauses(words: list[Word], chunk: Chunk) -> list[Word]:
-    """Trim each word to the speech that the detector found in it."""
+    """Trim each word to the speech that the VAD found in it."""
     speech = [(a * FRAME_S - _WORD_MARGIN_S, b * FRAME_S) for a, b in runs(chunk.speech)]
     result = []
     for word in words:

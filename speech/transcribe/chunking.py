@@ -1,31 +1,24 @@
 """Cutting a stream into clips that hold speech and begin and end in pauses."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
+from speech.audio.framing import Framer
 from speech.audio.resampling import Samples
-from speech.audio.vad import FRAME_S, SpeechDetector, runs
+from speech.audio.vad import FRAME_S, Vad, Verdicts, endpoint, frames_in, runs
 
-
-def _frames(seconds: float) -> int:
-    return round(seconds / FRAME_S)
-
-
-# Speech begins above the first probability and lasts until it falls below the second.
-_ONSET, _RELEASE = 0.5, 0.25
-_MARGIN = _frames(0.4)  # kept on each side of speech, whose edges the detector clips
-_LONG_PAUSE = _frames(2.0)  # always ends a chunk
-_SHORT_PAUSE = _frames(0.1)  # a shorter one may be a consonant inside a word
-_MIN_SPEECH = _frames(0.1)
+_MARGIN = frames_in(0.4)  # kept on each side of speech, whose edges the VAD clips
+_LONG_PAUSE = frames_in(2.0)  # always ends a chunk
+_SHORT_PAUSE = frames_in(0.1)  # a shorter one may be a consonant inside a word
+_MIN_SPEECH = frames_in(0.1)
 # Longer chunks give the model more context, but every token reads all of its chunk again.
 MAX_CHUNK_S = 20.0
 _MIN_CHUNK_SHARE = 0.3
 # Where there is no pause to cut in, both chunks run this far past the cut.
-_OVERLAP = _frames(1.0)
+_OVERLAP = frames_in(1.0)
 MAX_OVERLAP_S = 2 * _OVERLAP * FRAME_S
-_FEED_S = 4  # the detector is several times faster on blocks this long than on one second
+_FEED_S = 4  # the VAD is several times faster on blocks this long than on one second
 
 
 @dataclass(frozen=True)
@@ -34,8 +27,21 @@ class Chunk:
     rate: int
     samples: Samples
     probabilities: Samples  # of speech, one for each frame
-    speech: NDArray[np.bool_]  # the detector's verdict on each frame
+    speech: Verdicts  # the VAD's verdict on each frame
     overlaps_next: bool = False
+
+    @classmethod
+    def empty(cls, start_s: float, rate: int) -> "Chunk":
+        nothing = np.zeros(0, np.float32)
+        return cls(start_s, rate, nothing, nothing, np.zeros(0, bool))
+
+    def extended(self, samples: Samples, probabilities: Samples, speech: Verdicts) -> "Chunk":
+        return replace(
+            self,
+            samples=np.concatenate([self.samples, samples]),
+            probabilities=np.concatenate([self.probabilities, probabilities]),
+            speech=np.concatenate([self.speech, speech]),
+        )
 
     @property
     def duration_s(self) -> float:
@@ -51,13 +57,13 @@ class Chunk:
         return Chunk(self.start_s, self.rate, samples, *scored, overlaps_next)
 
     def after(self, frame: int) -> "Chunk":
-        start_s = (_frames(self.start_s) + frame) * FRAME_S
+        start_s = (frames_in(self.start_s) + frame) * FRAME_S
         scored = self.probabilities[frame:], self.speech[frame:]
         return Chunk(start_s, self.rate, self.samples[self._sample(frame) :], *scored)
 
     def _sample(self, frame: int) -> int:
         # Counted from the start of the stream, so that rounding never adds up.
-        origin, step = _frames(self.start_s), FRAME_S * self.rate
+        origin, step = frames_in(self.start_s), FRAME_S * self.rate
         return round((origin + frame) * step) - round(origin * step)
 
     def split(self, earliest: int, latest: int) -> tuple["Chunk", "Chunk"]:
@@ -85,13 +91,10 @@ class Chunker:
     def __init__(
         self, rate: int, longest_s: float, start_s: float = 0, *, keep_all: bool = False
     ) -> None:
-        self._detector = SpeechDetector(rate)
+        self._vad, self._framer = Vad(rate), Framer(_FEED_S * rate)
         self._longest = int(min(longest_s, MAX_CHUNK_S) / FRAME_S)
         self._keep_all = keep_all
-        self._unscored: list[Samples] = []
-        self._speaking = False
-        empty = np.zeros(0, np.float32)
-        self._held = Chunk(start_s, rate, empty, empty, np.zeros(0, bool))
+        self._held = Chunk.empty(start_s, rate)
 
     @property
     def settled_s(self) -> float:
@@ -99,31 +102,15 @@ class Chunker:
         return self._held.start_s
 
     def feed(self, samples: Samples, *, last: bool = False) -> list[Chunk]:
-        self._unscored.append(samples)
-        if not last and sum(map(len, self._unscored)) < _FEED_S * self._held.rate:
-            return []
-        self._score(np.concatenate(self._unscored), last)
-        self._unscored = []
+        blocks = [(block, False) for block in self._framer.feed(samples)]
         chunks = []
-        while chunk := self._next(last):
-            heard = self._keep_all or chunk.speech.sum() >= _MIN_SPEECH
-            if heard and chunk.samples.any():
-                chunks.append(chunk)
+        for block, is_last in blocks + [(self._framer.rest, True)] * last:
+            self._held = self._held.extended(block, *self._vad.feed(block, last=is_last))
+            while chunk := self._next(is_last):
+                heard = self._keep_all or chunk.speech.sum() >= _MIN_SPEECH
+                if heard and chunk.samples.any():
+                    chunks.append(chunk)
         return chunks
-
-    def _score(self, samples: Samples, last: bool) -> None:
-        probabilities = self._detector.feed(samples, last=last)
-        speech = np.zeros(len(probabilities), bool)
-        for frame, probability in enumerate(probabilities.tolist()):
-            speech[frame] = self._speaking = probability >= (_RELEASE if self._speaking else _ONSET)
-        held = self._held
-        self._held = Chunk(
-            held.start_s,
-            held.rate,
-            np.concatenate([held.samples, samples]),
-            np.concatenate([held.probabilities, probabilities]),
-            np.concatenate([held.speech, speech]),
-        )
 
     def _next(self, last: bool) -> Chunk | None:
         """Take the first chunk off what is held, if enough is known to say where it ends."""
@@ -136,10 +123,10 @@ class Chunker:
         held, length = self._held, len(self._held.speech)
         stop = length if last and 0 < length <= self._longest else None
         if not self._keep_all:
-            for start, end in runs(~held.speech[: self._longest]):
-                if end - start >= _LONG_PAUSE or (last and end == length):
-                    stop = min(start + _MARGIN, length)
-                    break
+            end = endpoint(held.speech[: self._longest], _LONG_PAUSE)
+            if end is None and stop is not None:
+                end = runs(held.speech)[-1][1]
+            stop = None if end is None else min(end + _MARGIN, length)
         if stop is not None:
             self._held = held.after(stop)
             return held.before(stop)

@@ -1,8 +1,10 @@
-"""Streaming many recordings through one model, with chunks batched across all of them."""
+"""Streaming many recordings through one engine, with chunks batched across all of them.
 
-import itertools
+Blocks are cut into chunks, chunks are gathered into rounds, and the engine takes a round at a
+time. Rounds are counted in seconds of audio, so how fast the audio arrives changes nothing.
+"""
+
 import math
-import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -11,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from speech.audio.reading import Recording
+from speech.audio.resampling import Samples
 from speech.engines.engine import Engine
 from speech.engines.options import Options
 from speech.errors import AudioError
@@ -18,96 +21,127 @@ from speech.formats.segments import Segment
 from speech.formats.transcript import Transcript
 from speech.transcribe.assembly import Assembler, sentences
 from speech.transcribe.chunking import Chunk, Chunker
-from speech.transcribe.reader import encode_chunks, read_chunks
+from speech.transcribe.recognition import encode_chunks, recognize_chunks
 
-# Speech gathered before the model runs. The first round is short so that text appears soon;
-# the later ones are long so that clips of like length can share a batch.
-_FIRST_ROUND_S, _ROUND_S = 30, 240
+# A short round brings text soon. A long one is faster, since clips of like length share a batch.
+_SHORT_ROUND_S, _LONG_ROUND_S = 30, 240
 _ROUND_CHUNKS = 64
-# Input that arrives slowly, from a pipe, is not kept waiting for a full round.
-_PATIENCE_S = 3
 _LANGUAGE_SAMPLE_S = 30
+
+Progress = Callable[[float, float | None], object]  # seconds done, and in all if that is known
 
 
 @dataclass(eq=False)
-class Job:
-    """One recording on its way through. Its fields are final once its segments have run out."""
+class _Job:
+    """What the pipeline keeps of one recording."""
 
     recording: Recording
     language: str | None
     error: AudioError | None = None
-    ended: bool = False
-    done_s: float = 0
     speech_s: float = 0
-    segments: list[Segment] = field(default_factory=list)
-    dropped: list[Segment] = field(default_factory=list)
     assembler: Assembler = field(default_factory=Assembler)
 
-    def finish(self, segments: Iterator[Segment]) -> Transcript:
-        """Run through what is left of this job's `segments`. Raises its error, if it has one."""
-        for _ in segments:
-            pass
-        if self.error:
-            raise self.error
-        duration_s, warnings = round(self.recording.duration_s, 3), tuple(self.recording.warnings)
-        kept, dropped = tuple(self.segments), tuple(self.dropped)
-        return Transcript(kept, self.language, duration_s, warnings, dropped)
 
-
-_Event = tuple[Job, list[Segment]]
-
-
-@dataclass
+@dataclass(frozen=True)
 class _Step:
-    """The chunks, each with its channel, that one more block of a recording completed."""
+    """One more block of a recording: the chunks that it completed, each after its channel."""
 
-    job: Job
+    job: _Job
+    block_s: float
     chunks: list[tuple[int | None, Chunk]]
-    settled_s: float  # infinite at the end of the recording
+    settled_s: float  # before which no later chunk starts; infinite at the end of the recording
+
+
+@dataclass(frozen=True)
+class _Update:
+    """What came of a step."""
+
+    step: _Step
+    segments: list[Segment]
+    dropped: list[Segment]
+
+
+class Transcription:
+    """One recording on its way through. Iterate for its segments, and then ask for the `result`."""
+
+    def __init__(
+        self, first: _Update, rest: Iterator[_Update], progress: Progress | None, keep: bool
+    ) -> None:
+        self._job = first.step.job
+        self._kept: list[Segment] = []
+        self._dropped: list[Segment] = []
+        self._segments = self._follow(first, rest, progress, keep)
+
+    def __iter__(self) -> Iterator[Segment]:
+        return self._segments
+
+    def result(self) -> Transcript:
+        """Runs through the rest of the recording. Raises `AudioError` if it cannot be read."""
+        self._drain()
+        if self._job.error:
+            raise self._job.error
+        recording = self._job.recording
+        duration_s, warnings = round(recording.duration_s, 3), tuple(recording.warnings)
+        kept, dropped = tuple(self._kept), tuple(self._dropped)
+        return Transcript(kept, self._job.language, duration_s, warnings, dropped)
+
+    def _drain(self) -> None:
+        for _ in self._segments:
+            pass
+
+    def _follow(
+        self, update: _Update, rest: Iterator[_Update], progress: Progress | None, keep: bool
+    ) -> Iterator[Segment]:
+        recording = self._job.recording
+        while True:
+            ended = update.step.settled_s == math.inf
+            if keep:
+                self._kept += update.segments
+                self._dropped += update.dropped
+            if progress:
+                total_s = recording.duration_s if ended else recording.expected_s
+                progress(
+                    min(update.step.settled_s, total_s or math.inf, recording.duration_s), total_s
+                )
+            yield from update.segments
+            if ended:  # without looking at the next update, which could mean a round's wait
+                return
+            update = next(rest)
 
 
 def run(
     engine: Engine[Any],
     recordings: Iterable[Recording],
     options: Options,
-    on_progress: Callable[[Job], None] = lambda job: None,
-    wanted: Callable[[], bool] = lambda: True,
-) -> Iterator[tuple[Job, Iterator[Segment]]]:
-    """Each recording's job, in order, with its segments as they finish.
+    progress: Progress | None = None,
+    *,
+    endless: bool = False,
+) -> Iterator[Transcription]:
+    """Each recording's transcription, in order.
 
-    Use up one job's segments before asking for the next job. Once the results are not `wanted`,
-    they end early.
+    If they may be `endless`, every round is short, and no segment is kept for the result.
     """
     steps = (
         step
         for recording in recordings
-        for step in _cut(Job(recording, options.language), engine, options)
+        for step in _cut(_Job(recording, options.language), engine, options)
     )
-
-    def events() -> Iterator[_Event]:
-        for batch in itertools.takewhile(lambda _: wanted(), _rounds(steps)):
-            for job, segments in _read(batch, engine, options):
-                on_progress(job)
-                yield job, segments
-
-    def segments_of(first: _Event, rest: Iterator[_Event]) -> Iterator[Segment]:
-        # This stops at the job's own last event: looking at the next could mean a round's wait.
-        for job, segments in itertools.chain([first], rest):
-            yield from segments
-            if job.ended:
-                return
-
-    stream = events()
-    for event in stream:
-        yield event[0], segments_of(event, stream)
+    updates = (
+        update for batch in _rounds(steps, endless) for update in _read(batch, engine, options)
+    )
+    for first in updates:
+        transcription = Transcription(first, updates, progress, keep=not endless)
+        yield transcription
+        transcription._drain()
 
 
-def _cut(job: Job, engine: Engine[Any], options: Options) -> Iterator[_Step]:
+def _cut(job: _Job, engine: Engine[Any], options: Options) -> Iterator[_Step]:
     mono, rate = options.channels == "mix", engine.sample_rate
     chunkers: list[Chunker] = []
     position = 0
 
-    def feed(block: np.ndarray[Any, Any], last: bool) -> list[tuple[int | None, Chunk]]:
+    def feed(block: Samples, last: bool) -> list[tuple[int | None, Chunk]]:
+        options.check_cancel()
         # A broadcast may gain or lose channels part-way; those absent are silent.
         block = np.pad(block, ((0, 0), (0, len(chunkers) - block.shape[1])))
         return [
@@ -117,64 +151,61 @@ def _cut(job: Job, engine: Engine[Any], options: Options) -> Iterator[_Step]:
         ]
 
     try:
-        for block in job.recording.blocks(rate, mono=mono):
+        for block in job.recording.blocks(rate, mono=mono, stop=options.cancel):
             chunkers += [
                 Chunker(rate, engine.longest_clip_s, position / rate, keep_all=not options.vad)
                 for _ in range(len(chunkers), block.shape[1])
             ]
             position += len(block)
             chunks = feed(block, last=False)
-            yield _Step(job, chunks, min(chunker.settled_s for chunker in chunkers))
+            settled_s = min(chunker.settled_s for chunker in chunkers)
+            yield _Step(job, len(block) / rate, chunks, settled_s)
     except AudioError as error:
         job.error = error
-    yield _Step(job, feed(np.zeros((0, 0), np.float32), last=True), math.inf)
+    yield _Step(job, 0, feed(np.zeros((0, 0), np.float32), last=True), math.inf)
 
 
-def _rounds(steps: Iterable[_Step]) -> Iterator[list[_Step]]:
-    """Group steps into rounds with enough speech to keep the model's batches full."""
+def _rounds(steps: Iterable[_Step], endless: bool) -> Iterator[list[_Step]]:
+    """The first round is short, and so is every round of audio that someone may be waiting for."""
     batch: list[_Step] = []
-    durations_s: list[float] = []
-    enough_s, deadline = _FIRST_ROUND_S, time.monotonic() + _PATIENCE_S
+    first, waited_s, count = True, 0.0, 0
     for step in steps:
         batch.append(step)
-        new_s = [chunk.duration_s for _, chunk in step.chunks]
-        durations_s += new_s
-        job = step.job
-        job.speech_s += sum(new_s)
-        full = sum(durations_s) >= enough_s or len(durations_s) >= _ROUND_CHUNKS
+        job, new_s = step.job, sum(chunk.duration_s for _, chunk in step.chunks)
+        job.speech_s += new_s
+        waited_s += step.block_s if count else new_s
+        count += len(step.chunks)
+        short = first or endless or job.recording.arrives
+        full = waited_s >= (_SHORT_ROUND_S if short else _LONG_ROUND_S) or count >= _ROUND_CHUNKS
         sampled = job.language or job.speech_s >= _LANGUAGE_SAMPLE_S or step.settled_s == math.inf
-        if (full and sampled) or not durations_s or time.monotonic() > deadline:
+        if (full and sampled) or not count:
             yield batch
-            enough_s = _ROUND_S if durations_s else enough_s
-            batch, durations_s, deadline = [], [], time.monotonic() + _PATIENCE_S
+            batch, first, waited_s, count = [], first and not count, 0, 0
     yield batch
 
 
-def _read(steps: list[_Step], engine: Engine[Any], options: Options) -> Iterator[_Event]:
+def _read(steps: list[_Step], engine: Engine[Any], options: Options) -> Iterator[_Update]:
     jobs = [step.job for step in steps for _ in step.chunks]
     chunks = [chunk for step in steps for _, chunk in step.chunks]
-    encoded = encode_chunks(engine, chunks)
+    encoded = encode_chunks(engine, chunks, options)
     languages = _languages(jobs, chunks, encoded, engine)
-    results = read_chunks(engine, chunks, encoded, languages, options)
+    results = zip(
+        recognize_chunks(engine, chunks, encoded, languages, options), languages, strict=True
+    )
     del encoded
-    readings = zip(results, languages, strict=True)
     for step in steps:
-        job = step.job
+        job, dropped = step.job, list[Segment]()
         for channel, chunk in step.chunks:
-            (words, dropped), language = next(readings)
-            job.dropped += sentences(dropped, channel)
-            if words:  # a language guessed from noise must not bind the speech that follows
+            result, language = next(results)
+            dropped += sentences(result.dropped, channel)
+            if result.words:  # a language guessed from noise must not bind the speech that follows
                 job.language = language
-            job.assembler.add(channel, chunk, words)
-        job.ended = step.settled_s == math.inf
-        job.done_s = min(step.settled_s, job.recording.duration_s)
-        segments = job.assembler.take(step.settled_s)
-        job.segments += segments
-        yield job, segments
+            job.assembler.add(channel, chunk, result.words)
+        yield _Update(step, job.assembler.take(step.settled_s), dropped)
 
 
 def _languages(
-    jobs: list[Job], chunks: list[Chunk], encoded: list[Any], engine: Engine[Any]
+    jobs: list[_Job], chunks: list[Chunk], encoded: list[Any], engine: Engine[Any]
 ) -> list[str]:
     """Each chunk's language: its job's, or a vote of the job's first chunks by their speech."""
     sampled_s = dict.fromkeys(jobs, 0.0)
@@ -183,7 +214,7 @@ def _languages(
         if job.language is None and sampled_s[job] < _LANGUAGE_SAMPLE_S:
             sampled_s[job] += chunk.duration_s if chunk.speech.any() else 0
             voters.append(index)
-    votes: dict[Job, Counter[str]] = {job: Counter() for job in jobs}
+    votes: dict[_Job, Counter[str]] = {job: Counter() for job in jobs}
     for index, odds in zip(
         voters, engine.detect_language([encoded[i] for i in voters]), strict=True
     ):

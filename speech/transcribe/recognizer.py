@@ -1,24 +1,20 @@
 """The public way to transcribe."""
 
+import io
 import os
 import warnings
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import Any, Unpack
 
-import numpy as np
-from numpy.typing import NDArray
-
-from speech.audio.reading import Recording
+from speech.audio.reading import Audio, Recording
 from speech.engines.engine import Engine
 from speech.engines.loading import load_engine
-from speech.engines.options import Keywords, Options, SearchKeywords
+from speech.engines.options import Keywords, Options, SearchKeywords, check_keywords
 from speech.errors import AudioError, SpeechError
 from speech.formats.segments import Segment
 from speech.formats.transcript import Transcript
 from speech.transcribe import pipeline
-
-Audio = str | os.PathLike[str] | NDArray[Any]
+from speech.transcribe.pipeline import Transcription
 
 
 def load(
@@ -47,8 +43,11 @@ def load(
 class Recognizer:
     """A loaded model; get one from `speech.load`. Threads may share it.
 
-    Audio is a path, "-" for standard input, or an array with its `sample_rate`. The options are
-    `language`, `task`, `initial_prompt`, `hotwords`, `beam_size`, `vad` and `channels`.
+    Audio is a path, "-" for standard input, a file's bytes or a binary file object. With
+    `sample_rate`, it is an array, a tensor or an iterable of them. The options are `language`,
+    `task`, `initial_prompt`, `hotwords`, `beam_size`, `vad` and `channels`. `progress` is called
+    with the seconds done and the seconds in all, or None. Once the `threading.Event` given as
+    `cancel` is set, the work stops with `concurrent.futures.CancelledError`.
     """
 
     def __init__(self, engine: Engine[Any]) -> None:
@@ -58,20 +57,15 @@ class Recognizer:
         self, audio: Audio, *, sample_rate: int | None = None, **options: Unpack[Keywords]
     ) -> Transcript:
         """Transcribe one recording. Raises `AudioError` if it cannot be read."""
-        (result,) = self.transcribe_many([audio], sample_rate=sample_rate, **options)
-        if isinstance(result, AudioError):
-            raise result
-        return result
+        return next(self._run([audio], sample_rate, options)).result()
 
     def transcribe_many(
         self, audio: Iterable[Audio], *, sample_rate: int | None = None, **options: Unpack[Keywords]
     ) -> Iterator[Transcript | AudioError]:
         """Transcribe recordings in shared batches, yielding each one's result or error in order."""
-        if isinstance(audio, str | os.PathLike | np.ndarray):
-            raise SpeechError("transcribe_many takes a list of recordings; for one, use transcribe")
-        for job, segments in self._run(audio, sample_rate, options):
+        for transcription in self.stream_many(audio, sample_rate=sample_rate, **options):
             try:
-                yield job.finish(segments)
+                yield transcription.result()
             except AudioError as error:
                 yield error
 
@@ -79,24 +73,42 @@ class Recognizer:
         self, audio: Audio, *, sample_rate: int | None = None, **options: Unpack[Keywords]
     ) -> Iterator[Segment]:
         """Yield one recording's segments as they finish. Damage is reported as a `UserWarning`."""
-        for job, segments in self._run([audio], sample_rate, options):
-            for segment in segments:
-                job.segments.clear()  # the input may be endless
-                job.dropped.clear()
-                yield segment
-            for message in job.finish(segments).warnings:
-                warnings.warn(f"{job.recording.name}: {message}", stacklevel=2)
+        recording = _recording(audio, sample_rate)
+        transcription = next(self._run([recording], sample_rate, options, endless=True))
+        yield from transcription
+        for message in transcription.result().warnings:
+            warnings.warn(f"{recording.name}: {message}", stacklevel=2)
+
+    def stream_many(
+        self,
+        audio: Iterable["Audio | Recording"],
+        *,
+        sample_rate: int | None = None,
+        **options: Unpack[Keywords],
+    ) -> Iterator[Transcription]:
+        """For each recording, an iterable of its segments, whose `result()` is its transcript."""
+        if isinstance(audio, str | os.PathLike | bytes | io.IOBase) or hasattr(audio, "shape"):
+            raise SpeechError("this takes a list of recordings; for one, use transcribe")
+        return self._run(audio, sample_rate, options)
 
     def _run(
-        self, audio: Iterable[Audio], sample_rate: int | None, options: Keywords
-    ) -> Iterator[tuple[pipeline.Job, Iterator[Segment]]]:
-        recordings = (Recording(_source(item), sample_rate) for item in audio)
-        return pipeline.run(self._engine, recordings, self._engine.resolve(Options(**options)))
+        self,
+        audio: Iterable["Audio | Recording"],
+        sample_rate: int | None,
+        keywords: Keywords,
+        *,
+        endless: bool = False,
+    ) -> Iterator[Transcription]:
+        check_keywords(keywords, ["sample_rate"], Keywords)
+        given: dict[str, Any] = dict(keywords)
+        given.pop("word_timestamps", None)
+        progress = given.pop("progress", None)
+        options = self._engine.resolve(Options(**given))
+        recordings = (_recording(item, sample_rate) for item in audio)
+        return pipeline.run(self._engine, recordings, options, progress, endless=endless)
 
 
-def _source(audio: Audio) -> str | Path | NDArray[Any]:
-    if isinstance(audio, str | np.ndarray):
-        return audio
-    if isinstance(audio, os.PathLike):
-        return Path(audio)
-    raise TypeError(f"audio must be a path or a NumPy array, not {type(audio).__name__}")
+def _recording(audio: "Audio | Recording", sample_rate: int | None) -> Recording:
+    if isinstance(audio, int):  # which a recording would take for a file's descriptor
+        raise TypeError("audio must be a path, bytes, a binary file or an array, not int")
+    return audio if isinstance(audio, Recording) else Recording(audio, sample_rate)

@@ -5,11 +5,11 @@ from dataclasses import replace
 from speech.formats.segments import Word
 from speech.text.words import bare
 
-_SAME_TIME_S = 0.3  # how far two readings of one word may disagree on its time
+_SAME_TIME_S = 0.3  # how far two chunks may disagree on the time of one word
 
 
 def stitch(left: list[Word], right: list[Word], start_s: float, end_s: float) -> list[Word]:
-    """Join the readings of two chunks that share the audio from `start_s` to `end_s`.
+    """Join the words of two chunks that share the audio from `start_s` to `end_s`.
 
     Each is unreliable at its own edge, so they change over near the middle: at a word that both
     heard, which is then kept once whatever its exact times, or failing that by the clock.

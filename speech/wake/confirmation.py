@@ -1,5 +1,6 @@
 """The second stage: how likely Whisper finds the phrase, in the audio where the trigger fired."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,10 @@ from speech.audio.resampling import Samples
 from speech.engines.engine import Engine
 from speech.models.trigger.config import SAMPLE_RATE
 from speech.text.normalizers import basic
-from speech.wake.detector import Candidate
 from speech.wake.history import History
+from speech.wake.spotter import Candidate
 
-QUICK_MODEL, CAREFUL_MODEL = "tiny", "base"
+_QUICK_MODEL, _CAREFUL_MODEL = "tiny", "base"
 _LEAD_S = 0.2
 _LONGEST_S = 4
 # These were tuned together, on one real phrase and on other phrases in read speech.
@@ -27,9 +28,9 @@ _UNCLEAR = (-4, 2)  # the quick model's log-odds, around the bar; wider costs ti
 class Confirmer:
     """The quick model settles the clear cases, and the careful one the rest."""
 
-    def __init__(self, quick: Engine[Any], careful: Engine[Any]) -> None:
-        self._quick, self._careful = quick, careful
-        for engine in (quick, careful):  # the first run is slow
+    def __init__(self, load: Callable[[str], Engine[Any]]) -> None:
+        self._quick, self._careful = load(_QUICK_MODEL), load(_CAREFUL_MODEL)
+        for engine in (self._quick, self._careful):  # the first run is slow
             _token_scores(engine, np.zeros(SAMPLE_RATE, np.float32), "hello")
 
     def odds(self, candidate: Candidate, history: History, bar: float) -> float:

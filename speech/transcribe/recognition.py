@@ -1,4 +1,4 @@
-"""From chunks to checked words, reading again in halves what the model got lost in."""
+"""From chunks to checked words, decoding again in halves what the model got lost in."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,14 +20,17 @@ class Checked(NamedTuple):
     dropped: list[Word]
 
 
-def encode_chunks(engine: Engine[Any], chunks: Sequence[Chunk]) -> list[Any]:
-    sounds = [chunk.samples for chunk in chunks]
+def encode_chunks(engine: Engine[Any], chunks: Sequence[Chunk], options: Options) -> list[Any]:
+    def encode(chunk: Chunk) -> Any:
+        options.check_cancel()
+        return engine.encode(chunk.samples)
+
     # An engine loads parts of itself on first use, which two workers would both do.
-    first = list(map(engine.encode, sounds[:1]))
-    return first + in_workers(engine.encode, sounds[1:], worker_count(engine.device))
+    first = list(map(encode, chunks[:1]))
+    return first + in_workers(encode, chunks[1:], worker_count(engine.device))
 
 
-def read_chunks(
+def recognize_chunks(
     engine: Engine[Any],
     chunks: Sequence[Chunk],
     encoded: Sequence[Any],
@@ -38,24 +41,25 @@ def read_chunks(
     if not chunks:
         return []
     results: list[Checked] = []
-    doubtful: dict[int, bool] = {}  # whether the first reading is worth keeping
-    for chunk, reading in zip(chunks, engine.decode(encoded, languages, options), strict=True):
-        if checking.is_invented(reading, chunk):
-            words, dropped, lost = [], reading.words, False
+    doubtful: dict[int, bool] = {}  # whether the first result is worth keeping
+    for chunk, result in zip(chunks, engine.decode(encoded, languages, options), strict=True):
+        if checking.is_invented(result, chunk):
+            words, dropped, lost = [], result.words, False
         else:
-            words, dropped = checking.without_loops(reading.words), []
-            lost = not reading.ended or checking.has_skipped(words, chunk)
+            words, dropped = checking.without_loops(result.words), []
+            lost = not result.ended or checking.has_skipped(words, chunk)
         if lost and chunk.duration_s >= _MIN_RETRY_S:
-            doubtful[len(results)] = reading.ended
-        if not reading.exact_times:
+            doubtful[len(results)] = result.ended
+        if not result.exact_times:
             words = checking.without_pauses(words, chunk)
         results.append(Checked(_on_the_clock(words, chunk), _on_the_clock(dropped, chunk)))
 
+    options.check_cancel()  # which stops a decoder in the middle of its text
     halves = [half for index in doubtful for half in chunks[index].halves()]
-    again = read_chunks(
+    again = recognize_chunks(
         engine,
         halves,
-        encode_chunks(engine, halves),
+        encode_chunks(engine, halves, options),
         [languages[index] for index in doubtful for _ in range(2)],
         options,
     )

@@ -1,24 +1,26 @@
 """The first stage: the trigger GRU on a stream, and the peaks of its output."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from speech.audio.framing import Framer
 from speech.audio.resampling import Samples
 from speech.models.trigger.config import SAMPLE_RATE, STEP_S, STRIDE
 from speech.models.trigger.features import WakeSpectrogram
 from speech.models.trigger.matching import Phrases
 from speech.models.trigger.model import Heard, Trigger, phrase_batch
 from speech.models.trigger.phrase import Phrase
-from speech.wake.lead import Lead
+from speech.wake.preceding import PrecedingAudio
 
 # Steps computed at once. More costs less processor time, and adds half its length to the delay.
 BLOCK_STEPS = 4
 BLOCK = round(BLOCK_STEPS * STEP_S * SAMPLE_RATE)
+_CLOSING_BLOCKS = 3  # of silence, since the trigger fires a little after a phrase
 # A peak is over once it has gone this many steps without this rise in log-odds.
 _PATIENCE_STEPS, _RISE = 2, 0.3
 # A peak hides those after it for this long, unless they are higher by `_HIGHER`.
@@ -74,7 +76,7 @@ class Peaks:
         return self._last
 
 
-class Detector:
+class Spotter:
     """One model, listening to one stream for its phrases.
 
     The output goes on rising well after a phrase, so from `sure` on, the top is not waited for.
@@ -84,20 +86,19 @@ class Detector:
         self, model: Trigger, phrases: Sequence[Phrase], threshold: float, sure: float = math.inf
     ) -> None:
         self._sure, self._threshold = sure, threshold
-        self._lead = Lead(model.config.phones.delay_steps)
+        self._preceding = PrecedingAudio(model.config.phones.delay_steps)
         self._model, self._device = model, model.output.weight.device
         self._stft = WakeSpectrogram().stft.to(self._device)
         batch = phrase_batch([[phrase.words for phrase in phrases]])
         self._state = model.start(Phrases(*(part.to(self._device) for part in batch)))
         self._peaks = [Peaks(model, phrase, threshold) for phrase in phrases]
-        self._held = np.zeros(len(self._stft.window) - self._stft.hop, np.float32)
+        overlap = len(self._stft.window) - self._stft.hop
+        self._framer = Framer(len(self._stft.window), overlap, lead=overlap)
 
     @torch.inference_mode()
     def hear(self, block: Samples) -> tuple[Heard, Tensor]:
         """The model's output for a whole number of steps of audio, and each step's power."""
-        samples = np.concatenate([self._held, block])
-        self._held = samples[len(block) :]
-        power = self._stft.whole_frames(torch.from_numpy(samples).to(self._device))
+        power = self._stft.mel_power(torch.from_numpy(self._framer.feed(block)).to(self._device))
         heard, self._state = self._model.step(power[None], self._state)
         return heard, power[:, _VOICE_BANDS].reshape(len(power) // STRIDE, -1).sum(1)
 
@@ -106,7 +107,7 @@ class Detector:
         # One table, so that a GPU is waited for once a block.
         table = torch.cat([power[None], heard.silence, heard.logits[0].T, heard.steps[0].T])
         powers, silences, *rows = table.tolist()
-        self._lead.add(powers, silences)
+        self._preceding.add(powers, silences)
         found = [
             candidate
             for peaks, logits, lengths in zip(
@@ -118,6 +119,18 @@ class Detector:
         return [each for each in map(self._in_context, found) if each.logit >= self._threshold]
 
     def _in_context(self, candidate: Candidate) -> Candidate:
-        embedded = self._lead.embedded(candidate.start_s, candidate.end_s)
+        embedded = self._preceding.embedded(candidate.start_s, candidate.end_s)
         logit, margin = (x - _EMBEDDED_COST * embedded for x in (candidate.logit, candidate.margin))
         return replace(candidate, logit=logit, margin=margin, embedded=embedded)
+
+
+def closing_blocks(rest: Samples) -> Samples:
+    """The last of a stream and some silence, as whole blocks."""
+    return np.pad(rest, (0, _CLOSING_BLOCKS * BLOCK - len(rest))).reshape(-1, BLOCK)
+
+
+def blocks_of(stream: Iterable[Samples]) -> Iterator[Samples]:
+    framer = Framer(BLOCK)
+    for samples in stream:
+        yield from framer.feed(samples)
+    yield from closing_blocks(framer.rest)

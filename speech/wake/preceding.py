@@ -13,7 +13,7 @@ _APART_DB, _EMBEDDED_DB = 5.5, 0.5
 _SURELY_SPEECH = 0.5  # the phone network's mean probability of a phone
 
 
-class Lead:
+class PrecedingAudio:
     """The level and the phone network's verdict for the last seconds of a stream."""
 
     def __init__(self, delay_steps: int) -> None:

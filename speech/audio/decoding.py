@@ -1,0 +1,117 @@
+"""Decoding one audio track of a file, on the file's own clock, past any damage."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import av
+import numpy as np
+from av.audio.frame import AudioFrame
+from av.audio.stream import AudioStream
+from av.container import InputContainer
+
+from speech.audio.container import File, is_cut_off, seek
+from speech.audio.conversion import to_float
+from speech.audio.resampling import Samples
+from speech.errors import AudioError
+
+# Containers round their timestamps, some to tens of milliseconds; less than this is not a gap.
+_CLOCK_TOLERANCE_S = 0.1
+# A longer jump is a broken timestamp, as is one backwards: the audio is then taken as continuous.
+_LONGEST_GAP_S = 3600
+# Broadcast formats restart their clock at splices. FFmpeg's own program draws the line here too.
+_LONGEST_BROADCAST_GAP_S = 10
+_BROADCAST_FORMATS = {"mpegts", "mpeg"}
+_LEAD_IN_S = 1.0  # decoded before a span, since a lossy frame depends on those before it
+_DAMAGED = "the file is damaged; the parts that could be decoded were read"
+_SAMPLE_TYPES = {"u8": "u1", "s16": "i2", "s32": "i4", "s64": "i8", "flt": "f4", "dbl": "f8"}
+
+Piece = tuple[int, Samples]  # a sample rate, and (T, channels) at that rate
+_Warn = Callable[[str], None]
+
+
+def decode_track(
+    file: File, stream: AudioStream, span_s: tuple[float, float] | None, warn: _Warn
+) -> Iterator[Piece]:
+    """`span_s` is the start and the length of the only part to decode."""
+    container = stream.container
+    assert isinstance(container, InputContainer)
+    clock_s = origin_s = (container.start_time or 0) / av.time_base
+    start_s, wanted_s = span_s or (0, 0)
+    frames = _frames(file, container, stream, warn)
+    if start_s > _LEAD_IN_S and seek(container, origin_s + start_s - _LEAD_IN_S):
+        first = list(itertools.islice(frames, 1))
+        clock_s = (first[0].time or 0) if first else origin_s
+        frames = itertools.chain(first, frames)
+    pieces = _on_the_clock(frames, container.format.name, clock_s, warn)
+    return _part(pieces, origin_s + start_s - clock_s, wanted_s) if span_s else pieces
+
+
+def _frames(
+    file: File, container: InputContainer, stream: AudioStream, warn: _Warn
+) -> Iterator[AudioFrame]:
+    """Every frame that can be decoded, with a warning if any part could not be."""
+    reached_s = 0.0
+    decoded = damaged = False
+    try:
+        # The stated duration is that of the longest track, so every track's packets count.
+        for packet in container.demux():
+            if packet.pts is not None and packet.time_base:
+                end = packet.pts + (packet.duration or 0)
+                reached_s = max(reached_s, float(end * packet.time_base))
+            if packet.stream is not stream:
+                continue
+            try:
+                for frame in stream.decode(packet):
+                    decoded = True
+                    yield frame
+            except av.FFmpegError:
+                damaged = True
+    except (av.FFmpegError, OSError):
+        damaged = True
+    cut_off = is_cut_off(file, container, reached_s)
+    if not decoded and (damaged or cut_off):
+        raise AudioError("it is damaged, and none of its audio can be decoded")
+    if cut_off:
+        warn(f"the file is cut off; the first {reached_s:.1f} s were read")
+    elif damaged:
+        warn(_DAMAGED)
+
+
+def _on_the_clock(
+    frames: Iterable[AudioFrame], kind: str, clock_s: float, warn: _Warn
+) -> Iterator[Piece]:
+    """The frames' samples, with silence wherever their timestamps leave a gap."""
+    longest_gap_s = _LONGEST_BROADCAST_GAP_S if kind in _BROADCAST_FORMATS else _LONGEST_GAP_S
+    for frame in frames:
+        rate, samples = frame.sample_rate, _samples(frame)
+        gap_s = 0.0 if frame.time is None else frame.time - clock_s
+        if _CLOCK_TOLERANCE_S < gap_s <= longest_gap_s:
+            if kind == "flac":  # it has no gaps, but skips bad frames quietly
+                warn(_DAMAGED)
+            missing = round(gap_s * rate)
+            for done in range(0, missing, rate):
+                yield rate, np.zeros((min(rate, missing - done), samples.shape[1]), np.float32)
+        if abs(gap_s) > _CLOCK_TOLERANCE_S:
+            clock_s += gap_s
+        clock_s += len(samples) / rate
+        yield rate, samples
+
+
+def _part(pieces: Iterable[Piece], start_s: float, wanted_s: float) -> Iterator[Piece]:
+    for rate, samples in pieces:
+        start, stop = round(start_s * rate), round((start_s + wanted_s) * rate)
+        if start < len(samples) and stop > 0:
+            yield rate, samples[max(0, start) : stop]
+        if stop <= len(samples):
+            return
+        start_s -= len(samples) / rate
+
+
+def _samples(frame: AudioFrame) -> Samples:
+    """(T, channels), scaled to ±1."""
+    dtype = _SAMPLE_TYPES[frame.format.packed.name]
+    buffers: Sequence[Any] = frame.planes  # one for each channel, or one with them interleaved
+    width = 1 if frame.format.is_planar else frame.layout.nb_channels
+    planes = [np.frombuffer(buffer, dtype, frame.samples * width) for buffer in buffers]
+    return to_float(np.concatenate([plane.reshape(-1, width) for plane in planes], 1))
