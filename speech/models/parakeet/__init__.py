@@ -1,0 +1,1 @@
+"""NVIDIA's Parakeet: a FastConformer encoder with a token-and-duration transducer."""
