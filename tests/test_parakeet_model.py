@@ -6,7 +6,8 @@ import pytest
 import torch
 import transformers
 
-from speech.models.parakeet.checkpoint import load_parakeet
+from speech.models.hub import find_folder
+from speech.models.parakeet.checkpoint import REPOSITORIES, load_parakeet
 from speech.models.parakeet.features import LogMel
 from speech.nn.batches import padded
 from tests.parakeets import random_checkpoint
@@ -51,9 +52,7 @@ def test_random_weights_match_transformers(tmp_path, older):
 
 @pytest.mark.skipif(not os.environ.get("SPEECH_TEST_PARAKEET"), reason="set SPEECH_TEST_PARAKEET=1")
 def test_real_weights_match_transformers():
-    from speech.models.whisper.checkpoint import find_checkpoint
-
-    assert_matches_transformers(find_checkpoint("nvidia/parakeet-tdt-0.6b-v3"), spoken("kitchen"))
+    assert_matches_transformers(find_folder("parakeet", REPOSITORIES), spoken("kitchen"))
 
 
 def test_a_padded_batch_equals_its_items_alone(folder):

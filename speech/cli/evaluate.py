@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("model", metavar="MODEL", help="a trained model, wake, or Whisper as for transcribe")
+    add("model", metavar="MODEL", help="a trained model, wake, or any model of transcribe")
     add("manifest", type=Path, metavar="MANIFEST")
     add("--json", action="store_true", help="print one JSON object")
     add("--normalizer", choices=NORMALIZERS, help="for speech (default: basic)")

@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--model",
         default="base",
-        help="a Whisper size, folder or hub repository, or a trained model",
+        help="a Whisper size, parakeet, a folder or hub repository of either, or a trained model",
     )
     add("--task", choices=TASKS, default="transcribe", help="translate gives English")
     add("--initial-prompt", metavar="TEXT", help="text whose spellings and style to follow")

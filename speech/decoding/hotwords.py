@@ -10,12 +10,12 @@ from speech.decoding.search import Hypothesis
 
 
 @dataclass(eq=False)
-class _Node:
+class Prefix:
     """The start of one or more hotwords."""
 
     earned: float = 0.0
     whole: bool = False
-    following: dict[int, "_Node"] = field(default_factory=dict)
+    following: dict[int, "Prefix"] = field(default_factory=dict)
 
 
 class Hotwords:
@@ -32,19 +32,19 @@ class Hotwords:
         inside: Tensor,
         opening: int | None = None,
     ) -> None:
-        self._root, self._inside = _Node(), inside
+        self._root, self._inside = Prefix(), inside
         for tokens, bonus in spellings:
             node, free = self._root, int(opening is not None)
             for count, token in enumerate(tokens, 1):
-                node = node.following.setdefault(token, _Node())
+                node = node.following.setdefault(token, Prefix())
                 node.earned = max(node.earned, bonus * (count - free) / (len(tokens) - free))
             node.whole = True
         self.first = self._root if opening is None else self.advance(self._root, opening)
 
-    def advance(self, node: _Node, token: int) -> _Node:
+    def advance(self, node: Prefix, token: int) -> Prefix:
         return node.following.get(token) or self._root.following.get(token, self._root)
 
-    def scores(self, node: _Node) -> Tensor:
+    def scores(self, node: Prefix) -> Tensor:
         scores = (self._inside if node.whole else torch.ones_like(self._inside)) * -node.earned
         starts = self._root.following
         scores[list(starts)] += torch.tensor([start.earned for start in starts.values()])
@@ -61,7 +61,7 @@ class Hotwords:
         return tuple(rest)
 
 
-_Row = tuple[Hotwords, _Node]
+_Row = tuple[Hotwords, Prefix]
 
 
 class HotwordScorer:

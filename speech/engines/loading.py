@@ -13,12 +13,15 @@ from speech.engines.options import SearchKeywords, check_keywords
 from speech.engines.whisper import WhisperEngine
 from speech.errors import SpeechError
 from speech.files import file_identity
+from speech.models import hub
 from speech.models.checkpoint import trained_model
-from speech.models.whisper.checkpoint import find_checkpoint
+from speech.models.parakeet import checkpoint as parakeet_checkpoint
+from speech.models.whisper import checkpoint as whisper_checkpoint
 from speech.models.whisper.frozen import frozen_whisper
 from speech.runtime.device import choose_device, choose_precision
 
 Kind = TypeVar("Kind", bound=Engine[Any])
+_REPOSITORIES = whisper_checkpoint.REPOSITORIES | parakeet_checkpoint.REPOSITORIES
 _in_use: weakref.WeakValueDictionary[Hashable, Any] = weakref.WeakValueDictionary()
 _loading = threading.Lock()
 
@@ -47,8 +50,14 @@ def load_engine(
         return BiRNNEngine(path, place, dtype, given)
     if given:
         raise SpeechError(f"{min(given)} is for models from `speech train`, not pretrained ones")
-    folder = find_checkpoint(model if isinstance(model, str) else Path(model))
+    folder = hub.find_folder(model if isinstance(model, str) else Path(model), _REPOSITORIES)
     files = frozenset(file_identity(path) for path in folder.iterdir() if path.is_file())
+    if parakeet_checkpoint.is_parakeet(folder):
+        if not skip_padding:
+            raise SpeechError("only Whisper pads its clips; Parakeet takes each at its own length")
+        from speech.engines.parakeet import ParakeetEngine
+
+        return _shared((files, place, dtype), lambda: ParakeetEngine(folder, place, dtype))
     whisper = _shared(
         (files, place, dtype, skip_padding),
         lambda: WhisperEngine(frozen_whisper(folder, place, dtype), skip_padding=skip_padding),

@@ -5,11 +5,7 @@ from torch import Tensor, nn
 
 from speech.nn.attention import attention_weights, key_bias
 from speech.nn.linear import PretrainedLinear
-
-
-def valid_frames(lengths: Tensor, frames: int) -> Tensor:
-    """The mask, (B, frames), of items with `lengths`, (B,)."""
-    return torch.arange(frames, device=lengths.device) < lengths[:, None]
+from speech.nn.recurrent import length_mask
 
 
 class Subsampling(nn.Module):
@@ -31,7 +27,7 @@ class Subsampling(nn.Module):
         hidden = features[:, None]
         for strided, pointwise in zip(self.strided, self.pointwise, strict=True):
             if lengths is not None:
-                hidden = hidden * valid_frames(lengths, hidden.shape[2])[:, None, :, None]
+                hidden = hidden * length_mask(lengths, hidden.shape[2])[:, None, :, None]
                 lengths = (lengths + 1) // 2
             hidden = pointwise(strided(hidden)).relu_()
         return self.output(hidden.transpose(1, 2).flatten(2)), lengths

@@ -4,20 +4,23 @@ import re
 from pathlib import Path
 
 import torch
-from safetensors.torch import load_file
 from torch import Tensor
 
+from speech.models import hub
 from speech.models.checkpoint import load_weights
 from speech.models.parakeet.config import ParakeetConfig
 from speech.models.parakeet.model import Parakeet
-from speech.models.whisper.checkpoint import read_json
 from speech.settings import validated
 
+REPOSITORIES = {"parakeet": "nvidia/parakeet-tdt-0.6b-v3"}
 _BATCH_NORM_EPSILON = 1e-5
+_POINTWISE = re.compile(r"convolution\.(expand|output)\.weight")  # linear layers here
 
 # Applied in order to the checkpoint's names.
 _RENAMES = {
-    r"subsampling\.layers\.(\d+)": lambda match: _subsampling_layer(int(match[1])),
+    # The checkpoint numbers its convolutions and their activations in one list.
+    **{rf"subsampling\.layers\.{n}\b": f"subsampling.strided.{(n + 1) // 3}" for n in (0, 2, 5, 8)},
+    **{rf"subsampling\.layers\.{n}\b": f"subsampling.pointwise.{n // 3}" for n in (3, 6, 9)},
     r"subsampling\.linear": "subsampling.output",
     r"^encoder\.layers": "encoder.blocks",
     r"norm_(feed_forward\d)": r"\1.norm",
@@ -47,27 +50,22 @@ _RENAMES = {
 }
 
 
-def _subsampling_layer(index: int) -> str:
-    """The checkpoint numbers its convolutions and their activations in one list."""
-    kind = "pointwise" if index and index % 3 == 0 else "strided"
-    return f"subsampling.{kind}.{(index + 1) // 3}"
+def is_parakeet(folder: Path) -> bool:
+    return str(hub.read_json(folder / "config.json").get("model_type")).startswith("parakeet")
 
 
 def read_config(folder: Path) -> ParakeetConfig:
     path = folder / "config.json"
-    return validated(ParakeetConfig, read_json(path), path)
+    return validated(ParakeetConfig, hub.read_json(path), path)
 
 
 def load_parakeet(folder: Path) -> Parakeet:
     """The model, on the CPU. Its large tensors are mapped from the file, and read when used."""
     with torch.device("meta"):
         model = Parakeet(read_config(folder))
-    weights = {}
-    for name, tensor in load_file(folder / "model.safetensors").items():
-        for pattern, replacement in _RENAMES.items():
-            name = re.sub(pattern, replacement, name)
-        pointwise = re.search(r"convolution\.(expand|output)\.weight", name)
-        weights[name] = tensor.squeeze(-1) if pointwise else tensor
+    weights = hub.read_weights(folder, _RENAMES)
+    for name in filter(_POINTWISE.search, weights):
+        weights[name] = weights[name].squeeze(-1)
     for index in range(len(model.encoder.blocks)):
         _fold_batch_norm(weights, f"encoder.blocks.{index}.convolution")
     load_weights(model, weights, folder, assign=True)

@@ -40,6 +40,7 @@ class EncoderConfig(Settings):
 class ParakeetConfig(Settings):
     model_config = ConfigDict(extra="ignore")
 
+    model_type: Literal["parakeet_tdt"]
     encoder_config: EncoderConfig
     vocab_size: Count  # with the blank
     blank_token_id: Natural

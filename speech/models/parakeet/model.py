@@ -10,9 +10,9 @@ from speech.nn.conformer import (
     DistanceTable,
     RelativeAttention,
     Subsampling,
-    valid_frames,
 )
 from speech.nn.linear import PretrainedLinear
+from speech.nn.recurrent import length_mask
 
 
 class FastConformer(nn.Module):
@@ -43,7 +43,7 @@ class FastConformer(nn.Module):
         T is frames / subsampling_factor, rounded up. A padded batch needs its `lengths`, (B,).
         """
         hidden, lengths = self.subsampling(features, lengths)
-        mask = None if lengths is None else valid_frames(lengths, hidden.shape[1])
+        mask = None if lengths is None else length_mask(lengths, hidden.shape[1])
         hidden = hidden * self.scale
         for block in self.blocks:
             hidden = block(hidden, mask)
