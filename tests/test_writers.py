@@ -89,7 +89,7 @@ def test_cues_are_readable_in_order_and_lose_nothing(shapes):
 
 
 def test_wide_characters_take_two_columns():
-    segment = Segment(tuple(Word("会", i / 10, i / 10, 1) for i in range(40)))
+    segment = Segment(tuple(Word("会议", i / 10, i / 10, 1) for i in range(20)))
     assert [len(line) for cue in cues([segment], 42, 2) for line in cue.lines] == [20, 20]
 
 

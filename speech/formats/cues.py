@@ -1,17 +1,22 @@
 """Laying words out as subtitle cues that can be read in the time they are shown."""
 
+import bisect
+import itertools
 import math
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from speech.formats.segments import Segment, Word
-from speech.text.words import ends_clause
+from speech.text.words import ends_clause, is_unspaced, unbreakable_parts
 
 LINE_WIDTH = 42
 LINE_COUNT = 2
 _LONGEST_S = 7.0
 _SHORTEST_S = 1.0  # a briefer cue stays up into the pause after it
+# libass sets every line from left to right unless told otherwise. That puts Arabic's final stop at
+# the wrong end, and its phrases round a Latin name in the wrong order. This embedding mends both.
+_RIGHT_TO_LEFT = "\u202b{}\u202c"
 
 
 @dataclass(frozen=True)
@@ -26,8 +31,9 @@ def cues(segments: Iterable[Segment], width: int, count: int) -> Iterator[Cue]:
     """Cues in order of their start, of at most `count` lines of `width` columns."""
     waiting: list[Cue] = []
     for segment in segments:
-        for words in _divide(segment.words, width, count):
-            lines = _balanced(words, width)
+        shape = _RIGHT_TO_LEFT if _is_right_to_left(segment.text) else "{}"
+        for words in _divide(_whole_words(segment.words), width, count, segment.language):
+            lines = list(map(shape.format, _balanced(words, width)))
             waiting.append(Cue(words[0].start, words[-1].end, lines, segment.channel))
         # Another channel's next segment may start in the middle of this one.
         waiting.sort(key=lambda cue: cue.start)
@@ -42,21 +48,55 @@ def _lingering(cue: Cue, next_start_s: float) -> Cue:
     return replace(cue, end=end)
 
 
-def _divide(words: Sequence[Word], width: int, count: int) -> list[Sequence[Word]]:
+def _whole_words(words: Sequence[Word]) -> Sequence[Word]:
+    """Without spaces, a model's words are its tokens, which may end in the middle of a syllable."""
+    text = "".join(word.word for word in words)
+    if not is_unspaced(text):
+        return words
+    edges = list(itertools.accumulate((len(word.word) for word in words), initial=0))
+
+    def time_at(offset: int, index: int) -> float:
+        word = words[index]
+        return word.start + (word.end - word.start) * (offset - edges[index]) / len(word.word)
+
+    whole, start = [], 0
+    for part in unbreakable_parts(text):
+        stop = start + len(part)
+        first, last = bisect.bisect_right(edges, start) - 1, bisect.bisect_left(edges, stop) - 1
+        whole.append(Word(part, time_at(start, first), time_at(stop, last), 1))
+        start = stop
+    return whole
+
+
+def _divide(
+    words: Sequence[Word], width: int, count: int, language: str | None
+) -> list[Sequence[Word]]:
     """Halve until each part fits, preferring to cut at a comma or a pause."""
     fits = len(_wrap(words, width)) <= count and words[-1].end - words[0].start <= _LONGEST_S
     if fits or len(words) == 1:
         return [words]
-    total = _columns(_text(words))
-    parts = max(2, math.ceil(total / (0.9 * width * count)))
-    target = total * (parts // 2) / parts
+    columns = list(itertools.accumulate(_columns(word.word) for word in words))
+    parts = max(2, math.ceil(columns[-1] / (0.9 * width * count)))
+    target = columns[-1] * (parts // 2) / parts
 
     def awkwardness(cut: int) -> float:
-        natural = ends_clause(words[cut - 1].word) + min(1, words[cut].start - words[cut - 1].end)
-        return abs(_columns(_text(words[:cut])) - target) - natural * width * count / 4
+        before, after = words[cut - 1], words[cut]
+        # In Thai, a space is the comma.
+        spaced = after.word[:1].isspace() and is_unspaced(before.word) and is_unspaced(after.word)
+        clause = spaced or ends_clause(before.word, after.word, language)
+        natural = clause + min(1, after.start - before.end)
+        return abs(columns[cut - 1] - target) - natural * width * count / 4
 
     cut = min(range(1, len(words)), key=awkwardness)
-    return _divide(words[:cut], width, count) + _divide(words[cut:], width, count)
+    halves = words[:cut], words[cut:]
+    return [part for half in halves for part in _divide(half, width, count, language)]
+
+
+def _is_right_to_left(text: str) -> bool:
+    """By its first letter or by most of them, unless it states its own direction."""
+    kinds = list(map(unicodedata.bidirectional, text))
+    rightwards = [kind == "L" for kind in kinds if kind in ("L", "R", "AL")] or [True]
+    return "RLE" not in kinds and (not rightwards[0] or 2 * sum(rightwards) < len(rightwards))
 
 
 def _balanced(words: Sequence[Word], width: int) -> list[str]:
@@ -83,4 +123,8 @@ def _text(words: Sequence[Word]) -> str:
 
 
 def _columns(text: str) -> int:
-    return len(text) + sum(unicodedata.east_asian_width(letter) in "WF" for letter in text)
+    if text.isascii():
+        return len(text)
+    # Marks above and below a letter take no room of their own.
+    shown = (letter for letter in text if unicodedata.category(letter) not in ("Mn", "Me", "Cf"))
+    return sum(1 + (unicodedata.east_asian_width(letter) in "WF") for letter in shown)

@@ -1,14 +1,15 @@
 """Gathering the words of a recording's chunks into segments, in order of time."""
 
+import itertools
 from collections.abc import Iterator
 
 from speech.formats.segments import Segment, Word
-from speech.text.words import ends_sentence
+from speech.text.words import ends_sentence, is_unspaced, unbreakable_parts
 from speech.transcribe.chunking import MAX_OVERLAP_S, Chunk
 from speech.transcribe.stitching import stitch
 
-_SEGMENT_PAUSE_S = 1.0  # ends a segment even inside a sentence
-_LONGEST_SEGMENT_S = 25.0
+SEGMENT_PAUSE_S = 1.0  # ends a segment even inside a sentence
+LONGEST_SEGMENT_S = 25.0
 
 
 class Assembler:
@@ -45,12 +46,24 @@ class Assembler:
 
 def sentences(words: list[Word], channel: int | None) -> Iterator[Segment]:
     start = 0
-    for index, word in enumerate(words, 1):
+    for index in _breaks(words):
+        before, after = words[index - 1 : index + 1]
         if (
-            index == len(words)
-            or ends_sentence(word.word)
-            or words[index].start - word.end >= _SEGMENT_PAUSE_S
-            or word.end - words[start].start >= _LONGEST_SEGMENT_S
+            ends_sentence(before.word, after.word)
+            or after.start - before.end >= SEGMENT_PAUSE_S
+            or before.end - words[start].start >= LONGEST_SEGMENT_S
         ):
             yield Segment(tuple(words[start:index]), channel)
             start = index
+    if words:
+        yield Segment(tuple(words[start:]), channel)
+
+
+def _breaks(words: list[Word]) -> list[int]:
+    """The words that a segment may start with. Without spaces, some are only part of a word."""
+    text = "".join(word.word for word in words)
+    if not is_unspaced(text):
+        return list(range(1, len(words)))
+    allowed = set(itertools.accumulate(map(len, unbreakable_parts(text))))
+    ends = itertools.accumulate(len(word.word) for word in words[:-1])
+    return [index for index, end in enumerate(ends, 1) if end in allowed]

@@ -1,0 +1,77 @@
+import itertools
+import unicodedata
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from speech import Segment, Word
+from speech.formats.cues import cues
+from speech.text.words import ends_sentence, unbreakable_parts
+from speech.transcribe.assembly import sentences
+
+UNSPACED = [
+    "ちょっと|コンピューターを|使って、|駅へ|行きました。|「きっと」|大丈夫です。",
+    "我们|明天|一起|学习|历史，|然后|参观|博物馆。",  # noqa: RUF001
+    "เด็ก|กำลัง|เล่น|น้ำ|ใกล้|โรงเรียน|และ|สะพาน",
+]
+
+
+def timed(texts, step_s=0.1):
+    return [Word(text, i * step_s, i * step_s + 0.1, 1) for i, text in enumerate(texts)]
+
+
+def lines_of(segments, width=42, count=2):
+    return [line for cue in cues(segments, width, count) for line in cue.lines]
+
+
+@pytest.mark.parametrize("marked", UNSPACED)
+@given(st.integers(1, 30), st.integers(1, 3), st.sampled_from([0.1, 2]))
+def test_text_without_spaces_breaks_only_between_words(marked, width, count, step_s):
+    text = marked.replace("|", "")
+    lines = lines_of(sentences(timed(text, step_s), None), width, count)
+    assert "".join(lines) == text
+    allowed = set(itertools.accumulate(map(len, marked.split("|"))))
+    assert set(itertools.accumulate(map(len, lines))) <= allowed
+
+
+@pytest.mark.parametrize("marked", UNSPACED)
+def test_a_narrow_line_holds_one_word(marked):
+    segment = Segment(tuple(timed(marked.replace("|", ""))))
+    assert lines_of([segment], 1) == marked.split("|")
+
+
+@given(st.text("กาเน้ำ会议。」「ょっーア𠮷😀a 1.", min_size=1))
+def test_breaking_loses_nothing_and_leaves_no_mark_alone(text):
+    parts = unbreakable_parts(text)
+    assert "".join(parts) == text
+    assert not any(unicodedata.combining(part[0]) or part[0] in "。」" for part in parts[1:])
+
+
+@pytest.mark.parametrize(
+    ("language", "marked"),
+    [
+        ("en", "Gen. Smith and Martin Luther King Jr. met Acme Inc. staff at No. 10 on Jan. 5."),
+        ("en", "He said no.| So did I.| No.| It was me.| Dr. Who knew J. R. Hart, e.g. Tom."),
+        ("en", '"Go!" he said.| Why?| It was 1999.| Wait... what?'),
+        ("de", "Der 2. Sieger kam z. B. am 3. Oktober bzw. Montag.| Es war 1990.| Gut."),
+        ("fr", "M. Dupont et Mme. Durand sont là.| Oui."),
+        ("ru", "Это дом, т. е. жильё.| Да."),  # noqa: RUF001
+        ("ar", "هل أنت هنا؟| نعم.| شكرا"),
+    ],
+)
+def test_an_abbreviation_ends_no_sentence(language, marked):
+    words = marked.replace("|", "").split()
+    found = [a + "|" * ends_sentence(a, b, language) for a, b in itertools.pairwise(words)]
+    assert found == marked.split()[:-1]
+
+
+@pytest.mark.parametrize(
+    ("text", "leftwards"),
+    [("هذا تسجيل قصير.", True), ("iPhone הוא טלפון יקר מאוד.", True), ("Say שלום to him.", False)],
+)
+def test_each_line_of_a_right_to_left_cue_says_its_direction(text, leftwards):
+    lines = lines_of([Segment(tuple(timed(f" {word}" for word in text.split())))], 14)
+    assert len(lines) > 1
+    assert all((line[0] + line[-1] == "\u202b\u202c") == leftwards for line in lines)
+    assert " ".join(line.strip("\u202b\u202c") for line in lines) == text
