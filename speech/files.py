@@ -1,6 +1,6 @@
 """Reading text as people save it, and writing files that a crash leaves old or new, never part."""
 
-import json
+import logging
 import os
 import secrets
 from collections.abc import Iterable, Iterator
@@ -9,18 +9,32 @@ from pathlib import Path
 
 from speech.errors import SpeechError
 
+_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+# The common ones of Windows. Each that is added makes short texts in the others easier to misread.
+_CODE_PAGES = (*(f"cp{n}" for n in (874, 932, 949, *range(1250, 1257))), "gb18030", "big5")
+_log = logging.getLogger(__name__)
+
 
 def read_text(path: Path) -> str:
-    """UTF-8 or UTF-16, with or without a byte order mark, and with any kind of line end."""
+    """Unicode, with or without a byte order mark, or a code page, with any kind of line end."""
+    import chardet
+
     content = path.read_bytes()
-    encoding = json.detect_encoding(content)
+    encoding = chardet.detect(
+        content,
+        max_bytes=len(content) + 1,
+        include_encodings=_UNICODE + _CODE_PAGES,
+        no_match_encoding=None,
+        compat_names=False,
+    )["encoding"]
+    if encoding is None:
+        raise SpeechError(f"{path} is not text in a known encoding; save it as UTF-8")
+    if encoding not in _UNICODE:
+        _log.warning("%s was read as %s; if letters are wrong, save it as UTF-8", path, encoding)
     try:
         text = content.decode(encoding)
     except UnicodeDecodeError as error:
-        line = error.object[: error.start].count(b"\n") + 1
-        raise SpeechError(
-            f"{path}, line {line}: this is not UTF-8; save the file as that"
-        ) from error
+        raise SpeechError(f"{path} is damaged, or mixes encodings: {error}") from error
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

@@ -1,6 +1,7 @@
 """Typed settings, in which an unknown key or a wrong value is an error that names it."""
 
 import difflib
+import reprlib
 from collections.abc import Mapping
 from typing import Annotated, Any, TypeVar
 
@@ -35,7 +36,7 @@ def validated(kind: type[Kind], values: Mapping[str, Any], source: object) -> Ki
             elif fault["type"] == "value_error":
                 causes.append(f"{key}{': ' if key else ''}{fault['ctx']['error']}")
             else:
-                causes.append(f"{key} is {fault['input']!r}: {fault['msg']}")
+                causes.append(f"{key} is {reprlib.repr(fault['input'])}: {fault['msg']}")
         raise SpeechError(f"{source}: {'; '.join(causes)}") from error
 
 

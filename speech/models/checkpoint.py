@@ -99,7 +99,7 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
             if (version := header.get("format_version")) != FORMAT_VERSION:
                 raise SpeechError(f"{path} has format version {version}; upgrade speech to read it")
             return {name: file.get_tensor(name).clone() for name in file.keys()}, header  # noqa: SIM118
-    except (safetensors.SafetensorError, TypeError, ValueError) as error:
+    except (safetensors.SafetensorError, RecursionError, TypeError, ValueError) as error:
         raise SpeechError(f"{path} is damaged, or is not a safetensors file: {error}") from error
 
 

@@ -16,6 +16,8 @@ def read_rows(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
             row = json.loads(line)
         except ValueError as error:
             raise SpeechError(f"{place}: expected one JSON object on each line: {error}") from error
+        except RecursionError as error:
+            raise SpeechError(f"{place}: the JSON is nested too deeply") from error
         if not isinstance(row, dict):
             raise SpeechError(f"{place}: expected one JSON object on each line")
         yield place, row

@@ -50,6 +50,8 @@ def read_recipe(name: str) -> dict[str, Any]:
         return flattened(tomllib.loads(read_text(path)))
     except tomllib.TOMLDecodeError as error:
         raise SpeechError(f"{path} is not valid TOML: {error}") from error
+    except RecursionError as error:
+        raise SpeechError(f"{path} is nested too deeply") from error
 
 
 def read_overrides(arguments: Sequence[str]) -> dict[str, Any]:
