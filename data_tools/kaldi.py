@@ -11,7 +11,10 @@ from speech.data.screening import Rejects
 from speech.errors import SpeechError
 from speech.files import numbered_lines
 
-_SPLIT_NAMES = {"train": "train", "dev": "dev|valid", "test": "test|eval"}
+_SPLIT_WORD = re.compile(
+    r"(?<![a-z])(?:(?P<train>train(?:ing)?)|(?P<dev>dev(?:el|elopment)?|valid(?:ation)?)"
+    r"|(?P<test>test(?:ing)?|eval(?:uation)?))(?:set|data|clean|other|test)?(?![a-z])"
+)
 
 
 def read(request: Request) -> Corpus:
@@ -21,12 +24,10 @@ def read(request: Request) -> Corpus:
         raise SpeechError("the sources have no wav.scp")
     corpus: Corpus = {}
     for folder in folders:
-        name = folder.resolve().name.lower()
-        # The last match counts, since Kaldi calls a part held out of train "train_dev".
-        named = [s for s, words in _SPLIT_NAMES.items() if re.search(rf"(?<![a-z])({words})", name)]
-        corpus.setdefault(named[-1] if named else "train", []).extend(
-            _read(folder, request.rejects)
-        )
+        # The last word counts, since Kaldi calls a part held out of train "train_dev".
+        named = [word.lastgroup for word in _SPLIT_WORD.finditer(folder.resolve().name.lower())]
+        split = str(named[-1]) if named else "train"
+        corpus.setdefault(split, []).extend(_read(folder, request.rejects))
     return corpus
 
 

@@ -8,8 +8,13 @@ from pathlib import Path
 from speech.errors import SpeechError
 from speech.files import read_text
 
+_TIME = re.compile(r"(\d+:){0,2}(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d\d?)?")
 _DELIMITERS = "\t,;|"
 _HEADER_WITHIN = 20  # lines
+
+
+class NoHeaderError(SpeechError):
+    pass
 
 
 def read_table(
@@ -24,6 +29,7 @@ def read_table(
     A column is given with the headers that may name it, of which the first present counts. The
     header is the first line with all that are `required`, and that also settles the delimiter.
     If `bare`, a table of just the required columns, between tabs, needs no header.
+    Other columns come under their own headers, in lower case and with `_` between words.
     """
     lines = read_text(path).split("\n")
     start, delimiter, header = _find_header(path, lines, required, bare)
@@ -31,6 +37,9 @@ def read_table(
     for index in columns.values():
         if header.count(header[index]) > 1:
             raise SpeechError(f"{path}, line {start}: there are two columns named {header[index]}")
+    columns = {
+        name: index for index, name in enumerate(header) if name and index not in columns.values()
+    } | columns
     named = max(index for index, name in enumerate(header) if name) + 1
     for number, cells in _records(path, lines, start, delimiter, len(header)):
         place, cells = f"{path}, line {number}", [cell.strip() for cell in cells]
@@ -69,7 +78,7 @@ def _find_header(
         if bare and line.count("\t") == len(required) - 1 and all(map(str.strip, line.split("\t"))):
             return number - 1, "\t", [names[0] for names in required.values()]
     needs = " and ".join(f"one of {', '.join(names)}" for names in required.values())
-    raise SpeechError(f"{path}, line 1: no header was found; the columns must include {needs}")
+    raise NoHeaderError(f"{path}, line 1: no header was found; the columns must include {needs}")
 
 
 def _records(
@@ -104,7 +113,7 @@ def _records(
 
 def seconds(cell: str, place: str) -> float:
     """A time such as 83.5, 83,5 or 00:01:23.5."""
-    if not re.fullmatch(r"(\d+:){0,2}(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d\d?)?", cell):
+    if not _TIME.fullmatch(cell):
         raise SpeechError(f"{place}: {cell!r} is not a time in seconds or as H:MM:SS")
     parts = reversed(cell.replace(",", ".").split(":"))
     return sum(float(part) * 60**power for power, part in enumerate(parts))

@@ -6,6 +6,8 @@ import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
 
+from data_tools import kaldi
+from data_tools.corpus import Request
 from data_tools.splitting import hold_out
 from speech.data.manifest import Utterance, read_manifest
 from speech.errors import SpeechError
@@ -49,6 +51,7 @@ def every(corpus):
     [
         TABLE,
         TABLE.encode("utf-8-sig"),
+        TABLE.encode("cp1252"),
         TABLE.replace("\n", "\r\n"),
         TABLE.replace("\n", "\r"),
         TABS.replace("\t", ";"),
@@ -73,7 +76,10 @@ def test_tables_as_people_save_them(prepare, table):
 @pytest.mark.parametrize(
     ("table", "cause"),
     [
-        (TABLE.encode("cp1252"), "line 2: this is not UTF-8"),
+        ("file,text,start_sample\nclips/a.wav,hi,8000\n", "start_sample is not understood"),
+        ("file,text,Start TC\nclips/a.wav,hi,00:00:01:05\n", "start_tc is not understood"),
+        ("file;text;start_ms\nclips/a.wav;hi;1,500\n", "line 2: '1,500' is not a plain number"),
+        ("file,text,start,seg_end\nclips/a.wav,hi,0,1\n", "seg_end is not understood"),
         (TABLE.replace('"Hello, Zo\u00eb"', "Hello, Zo\u00eb"), "line 2: there are more cells"),
         (TABLE.replace('Zo\u00eb"', "Zo\u00eb"), "line 2: a quote"),
         (TABLE.replace("text", "words"), "must include"),
@@ -106,6 +112,70 @@ def test_spans_and_what_is_left_out(prepare):
         "with unreadable",
     ):
         assert f"left out 1 {cause}" in prepare.err
+
+
+@pytest.mark.parametrize(
+    ("names", "cells"),
+    [
+        ("Start Time (s),End Time (s)", "0.5,1.5"),
+        ("start,stop", "0.5,1.5"),
+        ("begin,end", "0.5,1.5"),
+        ("startTime,endTime", "0.5,1.5"),
+        ("Start (ms),End (ms)", "500,1500"),
+        ("onset,duration_ms", "0.5,1000"),
+        ("start,end,start_sample,age", "0.5,1.5,8000,30"),
+    ],
+)
+def test_time_columns_under_other_names(prepare, names, cells):
+    table = f"file,text,{names}\na.wav,one,{cells}\nb.wav,two,{cells}\n"
+    found = every(prepare("folder", {"list.csv": table, "a.wav": 2, "b.wav": 3}))
+    assert [(u.offset_s, u.duration_s) for u in found] == [(0.5, 1)] * 2
+    assert not prepare.err
+
+
+def test_unread_columns_of_numbers_are_named(prepare):
+    table = "file,text,von,bis,start_date\na.wav,one,0,1,2026-01-02\nb.wav,two,0,1,\n"
+    assert prepare("folder", {"list.csv": table, "a.wav": 2, "b.wav": 3})
+    assert "not reading the numbers under von, bis;" in prepare.err
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        '{}|"No. 1, he said|"Number one, he said',
+        '{}|"Number one, he said (laughing)|"Number one, he said\n||',
+        '{}|"Number one, he said',
+        '{}|ann|"Number one, he said',
+        'wavs/{}.wav|"Number one, he said|7',
+    ],
+)
+def test_lj_speech_and_its_imitators(prepare, row):
+    table = "".join(f"{row.format(name)}\n" for name in ("gone", "LJ-1", "LJ-2"))
+    found = every(
+        prepare("folder", {"metadata.csv": table, "wavs/LJ-1.wav": 1, "wavs/LJ-2.wav": 2})
+    )
+    assert [(u.text, u.duration_s) for u in found] == [('"Number one, he said', s) for s in (1, 2)]
+    assert "1 with missing audio" in prepare.err
+
+
+def test_an_unrelated_table_is_named_and_passed_over(prepare):
+    files = {"a.wav": 1, "a.txt": "one", "b.wav": 1, "b.txt": "two", "ages.csv": "who,age\nann,9\n"}
+    assert [u.text for u in every(prepare("folder", files))] == ["one", "two"]
+    assert "ages.csv" in prepare.err
+    assert prepare("folder", {"dev.csv": "file,words\na.wav,one\n"}) is None
+
+
+@pytest.mark.parametrize(
+    ("name", "split"),
+    [
+        *[(name, "train") for name in ("train_device1", "testimony", "valid_train", "train_nodev")],
+        *[(name, "dev") for name in ("dev93", "devel", "train_dev", "Validation", "devset")],
+        *[(name, "test") for name in ("eval2000", "test_clean", "valid_test")],
+    ],
+)
+def test_a_kaldi_folders_name_gives_its_split(tmp_path, name, split):
+    write(tmp_path / name, {"wav.scp": "a a.wav", "text": "a one"})
+    assert list(kaldi.read(Request(tmp_path, [tmp_path / name]))) == [split]
 
 
 def test_manifests_move_with_their_audio(prepare, tmp_path):
