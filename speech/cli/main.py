@@ -3,8 +3,6 @@
 import argparse
 import contextlib
 import importlib
-import io
-import logging
 import os
 import signal
 import sys
@@ -13,7 +11,7 @@ from typing import NoReturn
 
 from speech import __version__
 from speech.cli.arguments import CommandParser
-from speech.cli.console import report
+from speech.cli.console import report, set_up_streams
 from speech.errors import SpeechError
 
 # Each is a module with `add_arguments(parser)` and `run(args) -> int`.
@@ -66,7 +64,6 @@ def main(argv: Sequence[str]) -> int:
         options = CommandParser(prog=f"speech {name}", description=summary)
         command.add_arguments(options)
         status: int = command.run(options.parse(argv[1:]))
-        sys.stdout.flush()
     except KeyboardInterrupt as interrupt:
         report("interrupted")
         return 128 + (signal.SIGTERM if isinstance(interrupt, _Terminated) else signal.SIGINT)
@@ -83,14 +80,14 @@ def main(argv: Sequence[str]) -> int:
 
 def run() -> NoReturn:
     """The entry point of the program."""
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-    logging.basicConfig(format="speech: %(message)s")
+    set_up_streams()
     signal.signal(signal.SIGTERM, _terminate)
     status = main(sys.argv[1:])
-    for stream in (sys.stdout, sys.stderr):
+    for stream in filter(None, (sys.stdout, sys.stderr)):
         with contextlib.suppress(OSError):
             stream.flush()
+    # Python's own exit, which is skipped below, would remove multiprocessing's named semaphores.
+    if multiprocessing := sys.modules.get("multiprocessing.util"):
+        multiprocessing._exit_function()
     # Every file is closed by now, and taking torch apart would cost most of a second.
     os._exit(status)

@@ -15,14 +15,21 @@ _MOST_WAITING = 16
 _STANDARD_ERROR = 2
 
 
+def split_command(line: str, windows: bool) -> list[str]:
+    """On Windows a backslash is part of a path, and only double quotes group words."""
+    lexer = shlex.shlex(line, posix=True)
+    lexer.whitespace_split, lexer.commenters = True, ""
+    if windows:
+        lexer.escape, lexer.quotes = "", '"'
+    return list(lexer)
+
+
 class Program:
     """What was heard reaches it as data: on standard input, and never in its command line."""
 
     def __init__(self, line: str) -> None:
         try:
-            words = (
-                [line] if shutil.which(line) else shlex.split(line, posix=sys.platform != "win32")
-            )
+            words = [line] if shutil.which(line) else split_command(line, sys.platform == "win32")
         except ValueError as error:
             raise SpeechError(f"--exec {line!r}: {error}") from error
         path = shutil.which(os.path.expanduser(words[0])) if words else None

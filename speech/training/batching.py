@@ -1,6 +1,7 @@
 """Loading batches, with randomness that follows from the seed and the epoch alone."""
 
 import hashlib
+import sys
 from collections.abc import Iterator, Sequence
 
 import torch
@@ -36,7 +37,10 @@ def load(
     examples: Examples, batches: Sequence[list[int]], epoch: int, seed: int, workers: int
 ) -> Iterator[tuple[list[str], AnyBatch | None]]:
     """Each batch after the names of its examples. It is the same with any number of workers."""
-    loader = DataLoader(_Batches(examples, batches, epoch, seed), None, num_workers=workers)
+    # Python 3.14 no longer forks by default, and a fresh worker would import torch at every epoch.
+    context = "fork" if workers and sys.platform == "linux" else None
+    dataset = _Batches(examples, batches, epoch, seed)
+    loader = DataLoader(dataset, None, num_workers=workers, multiprocessing_context=context)
     for indices, batch in zip(batches, loader, strict=True):
         if isinstance(batch, SpeechError):
             raise batch

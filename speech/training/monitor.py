@@ -7,6 +7,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from speech.files import atomic_path
+from speech.formats.writers import one_line
 
 _STEPS_A_POINT = 10
 
@@ -29,7 +30,7 @@ class Monitor:
 
     def say(self, message: str) -> None:
         if self._folder:
-            tqdm.write(message, sys.stderr)
+            tqdm.write(one_line(message), sys.stderr)
 
     def step(self, step: int, epochs_done: float, values: Mapping[str, float]) -> None:
         self._bar.set_description_str(
