@@ -1,6 +1,6 @@
 """Synthesise the README's sample and the tests' speech. Run it from the project's root.
 
-It needs `pip install piper-tts soundfile` and the espeak-ng program, both under the GPL, which
+It needs `pip install piper-tts` and the espeak-ng program, both under the GPL, which
 covers neither's output. Piper's LJ Speech voice was trained on public-domain recordings.
 """
 

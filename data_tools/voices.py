@@ -5,13 +5,13 @@ import io
 import os
 import shutil
 import subprocess
-import wave
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
 
 import numpy as np
+import soundfile
 
 from speech.audio.resampling import Samples
 from speech.errors import SpeechError
@@ -89,9 +89,7 @@ def _espeak(speaker: str, script: Script, chance: np.random.Generator) -> tuple[
     done = subprocess.run(command, input=script.encode(), capture_output=True)
     if done.returncode or not done.stdout:
         raise SpeechError(f"espeak-ng failed: {done.stderr.decode(errors='replace').strip()}")
-    with wave.open(io.BytesIO(done.stdout)) as file:
-        pcm = np.frombuffer(file.readframes(len(done.stdout)), "<i2")
-        return (pcm / 32768).astype(np.float32), file.getframerate()
+    return soundfile.read(io.BytesIO(done.stdout), dtype="float32")
 
 
 @cache

@@ -1,11 +1,11 @@
 """The recordings that one wake phrase is trained on: synthetic ones, and the user's."""
 
-import wave
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import soundfile
 
 from data_tools.corpus import Corpus
 from data_tools.voices import Script, Voice
@@ -42,9 +42,7 @@ def synthetic(phrase: Phrase, voices: Sequence[Voice], folder: Path) -> Corpus:
             for take, (script, text) in enumerate(_scripts(phrase, _TAKES[voice.natural], chance)):
                 samples, rate = voice.say(script, chance)
                 path = folder / f"{voice.name}-{take}.wav"
-                with wave.open(str(path), "wb") as file:
-                    file.setparams((1, 2, rate, 0, "NONE", ""))
-                    file.writeframes((samples.clip(-1, 1) * 32767).astype("<i2").tobytes())
+                soundfile.write(path, samples.clip(-1, 1), rate)
                 clip = Utterance(path.stem, path, len(samples) / rate, text, speaker=voice.name)
                 corpus["dev" if number % _HELD_OUT == 1 else "train"].append(clip)
     return corpus

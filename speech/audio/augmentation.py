@@ -3,10 +3,10 @@
 import itertools
 import random
 from dataclasses import dataclass
-from fractions import Fraction
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
+import soxr
 import torch
 from pydantic import Field
 from torch import Tensor
@@ -55,19 +55,22 @@ class Change:
         """(samples,) to (samples / speed,)."""
         if self == Change() or not len(samples):
             return samples
-        functional = _torchaudio()
-        ratio = Fraction(self.speed).limit_denominator(100)  # the filter grows with its terms
-        samples = functional.resample(samples, ratio.numerator, ratio.denominator)
+        if self.speed != 1:
+            samples = torch.from_numpy(soxr.resample(samples.numpy(), rate * self.speed, rate))
         if self.room:
+            from scipy.signal import fftconvolve
+
             response = _read(self.room, 0, _LONGEST_ROOM_S, rate)
             if response.any():
                 direct = response[int(response.abs().argmax()) :]  # so that words keep their times
-                samples = functional.fftconvolve(samples, direct / direct.norm())[: len(samples)]
+                heard = fftconvolve(samples.numpy(), (direct / direct.norm()).numpy())
+                samples = torch.from_numpy(heard[: len(samples)])
         if self.noise:
             noise = _read(self.noise, self.noise_start_s, len(samples) / rate, rate)
             if noise.any() and samples.any():
                 noise = noise.repeat(-(-len(samples) // len(noise)))[: len(samples)]
-                samples = functional.add_noise(samples, noise, torch.tensor(self.snr_db))
+                gain = samples.norm() / noise.norm() * 10 ** (-self.snr_db / 20)
+                samples = samples + gain * noise
         return samples
 
 
@@ -78,8 +81,6 @@ class Augmenter:
         self._rooms = sounds_in(config.room_dir, "augment.room_dir")
         self._noises = sounds_in(config.noise_dir, "augment.noise_dir")
         self._noise_ends_s = list(itertools.accumulate(length_s for _, length_s in self._noises))
-        if config != AugmentConfig():
-            _torchaudio()
 
     def draw(self, name: str, variant: int, duration_s: float) -> Change:
         """The same arguments always give the same change."""
@@ -101,8 +102,12 @@ class Augmenter:
         masks += [(0, min(config.time_mask_ms // hop_ms, frames // 5))] * int(
             expected + torch.rand(())
         )
+        features = features.clone()
         for axis, widest in masks:
-            features = _torchaudio().mask_along_axis(features, widest, 0.0, axis)
+            if widest:
+                width = torch.rand(1) * widest
+                start = torch.rand(1) * (features.shape[axis] - width)
+                features.narrow(axis, int(start), int(width)).zero_()
         return features
 
 
@@ -119,13 +124,3 @@ def sounds_in(folder: str, key: str) -> list[tuple[Path, float]]:
 
 def _read(path: Path, start_s: float, length_s: float, rate: int) -> Tensor:
     return torch.from_numpy(Recording(path, span_s=(start_s, length_s)).read(rate))
-
-
-def _torchaudio() -> Any:
-    try:
-        import torchaudio.functional
-    except (ImportError, OSError, RuntimeError) as error:
-        raise SpeechError(
-            f"augmentation needs torchaudio, from the same package index as torch: {error}"
-        ) from error
-    return torchaudio.functional

@@ -10,7 +10,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from speech.audio.resampling import Samples
-from speech.audio.spectrogram import Spectrogram
 from speech.decoding.ctc import BLANK, align
 from speech.engines.birnn import BiRNNEngine
 from speech.engines.options import Options
@@ -70,10 +69,12 @@ def recognition_figure(engine: BiRNNEngine, samples: Samples, options: Options) 
 
 
 def draw_spectrogram(axes: Axes, samples: Samples, rate: int) -> None:
-    power = Spectrogram(rate).power(torch.from_numpy(samples)[None])[0]
-    level = 10 * power.clamp(min=1e-12).log10().T.numpy()
-    area, floor = (0, len(samples) / rate, 0, rate / 2000), float(level.max()) - _RANGE_DB
-    axes.imshow(level, "magma", aspect="auto", origin="lower", extent=area, vmin=floor)
+    import librosa  # which takes seconds, and only some plots need it
+
+    spectrum = librosa.stft(samples, n_fft=rate // 40, hop_length=rate // 100)
+    level = librosa.amplitude_to_db(np.abs(spectrum), top_db=_RANGE_DB)
+    area = (0, len(samples) / rate, 0, rate / 2000)
+    axes.imshow(level, "magma", aspect="auto", origin="lower", extent=area)
     axes.set(ylabel="spectrogram, kHz")
 
 
