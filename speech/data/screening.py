@@ -6,7 +6,7 @@ from pathlib import Path
 
 from speech.audio.reading import Recording
 from speech.data.manifest import TOLERANCE_S, Utterance
-from speech.errors import AudioError
+from speech.errors import AudioError, SpeechError
 
 _NAMES_SHOWN = 5
 
@@ -25,6 +25,11 @@ class Rejects:
         for cause, names in self.names.items():
             more = f", and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
             yield f"{len(names)} {cause}: {', '.join(names[:_NAMES_SHOWN])}{more}"
+
+    def nothing_usable(self, manifest: Path, otherwise: str) -> SpeechError:
+        """The error for a manifest of which nothing is left."""
+        causes = "; ".join(self.summary()) or otherwise
+        return SpeechError(f"{manifest} has nothing usable: {causes}")
 
     def lines(self) -> Iterator[str]:
         return (f"{cause}: {name}" for cause, names in self.names.items() for name in names)

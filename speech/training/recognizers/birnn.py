@@ -106,8 +106,7 @@ def speech_task(
         frame_s = front_end.frame_ms / 1000 * max(augmenter.config.speeds)
         found[split] = _spellable(found[split], vocabulary, frame_s, rejects[split])
         if not any(utterance.text for utterance in found[split]):
-            causes = "; ".join(rejects[split].summary()) or "it has no text"
-            raise SpeechError(f"{data / split}.jsonl has nothing usable: {causes}")
+            raise rejects[split].nothing_usable(data / f"{split}.jsonl", "it has no text")
     if limit := recipe.data.max_dev_utterances:
         found["dev"] = found["dev"][:: -(-len(found["dev"]) // limit)]
 

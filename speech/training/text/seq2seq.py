@@ -8,7 +8,6 @@ import torch
 
 from speech.data.pairs import Pair, read_pairs
 from speech.data.screening import Rejects
-from speech.errors import SpeechError
 from speech.models.checkpoint import Checkpoint
 from speech.models.seq2seq.codec import Codec
 from speech.models.seq2seq.config import Seq2SeqConfig, SideConfig
@@ -72,8 +71,7 @@ def text_task(recipe: TextRecipe, data: Path, init: Checkpoint | None) -> Task:
     examples = {split: TextExamples(pairs[split], model.codec, rejects[split]) for split in pairs}
     for split in pairs:
         if not examples[split].names:
-            causes = "; ".join(rejects[split].summary()) or "it is empty"
-            raise SpeechError(f"{data / split}.jsonl has nothing usable: {causes}")
+            raise rejects[split].nothing_usable(data / f"{split}.jsonl", "it is empty")
     config = flattened(recipe.model_dump(mode="json"))
     train, dev = examples.values()
     return Task(model, model.checkpoint, train, dev, recipe.training, config, rejects)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from speech.data.phone_manifest import Aligned, SpokenWord, read_aligned
 from speech.data.screening import Rejects, screen
-from speech.errors import AudioError, SpeechError
+from speech.errors import AudioError
 from speech.training.batching import seed_for
 from speech.training.wake.scenes import FRAMES_PER_S, Scene, Scenery
 
@@ -22,8 +22,7 @@ def usable_rows(path: Path, rejects: Rejects) -> list[Aligned]:
     usable = {utterance.id for utterance in screen((row.utterance for row in rows), rejects)}
     rows = [row for row in rows if row.words and row.utterance.id in usable]
     if not rows:
-        causes = "; ".join(rejects.summary()) or "it has no words"
-        raise SpeechError(f"{path} has nothing usable: {causes}")
+        raise rejects.nothing_usable(path, "it has no words")
     return rows
 
 
