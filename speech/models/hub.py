@@ -14,6 +14,7 @@ from torch import Tensor
 
 from speech.errors import SpeechError
 from speech.files import file_identity
+from speech.runtime.cache import Entry
 
 _WEIGHTS = "model.safetensors"
 _INDEX = "model.safetensors.index.json"
@@ -113,3 +114,9 @@ def fingerprint(folder: Path) -> str:
     paths = folder / "config.json", *_weight_files(folder)
     facts = [file_identity(path) for path in paths if path.exists()]
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:24]
+
+
+def cache_entry(folder: Path, part: str) -> Entry:
+    """Where something that is derived from the checkpoint in `folder` is kept."""
+    place = hashlib.sha256(bytes(folder.resolve())).hexdigest()[:16]
+    return Entry(f"{place}-{part}", fingerprint(folder))

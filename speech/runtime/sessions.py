@@ -12,14 +12,19 @@ _importing = threading.Lock()
 
 def open_session(path: Path, threads: int = 1) -> Any:
     """An `onnxruntime.InferenceSession` on the CPU. Threads may share it."""
-    with _importing:
-        onnxruntime = _onnxruntime()
+    onnxruntime = import_onnxruntime()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
+    options.enable_cpu_mem_arena = False  # each session's would stay at its own peak
     options.log_severity_level = 4  # errors are raised, and need not be printed too
     # Threads that spun on after a run would take the cores from whatever comes next.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+
+
+def import_onnxruntime() -> Any:
+    with _importing:
+        return _onnxruntime()
 
 
 @functools.cache

@@ -19,10 +19,12 @@ import torch
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_own = threading.local()
+
 
 def worker_count(device: torch.device) -> int:
     """For inference. More than two would mostly wait for Python's lock, and hold more memory."""
-    return 2 if device.type == "cpu" and torch.get_num_threads() % 2 == 0 else 1
+    return 2 if device.type == "cpu" and graph_threads() % 2 == 0 else 1
 
 
 def shares(items: Sequence[Item], costs: Sequence[float], workers: int) -> list[list[Item]]:
@@ -41,8 +43,14 @@ def in_workers(
     """`work` on each item. An error or Ctrl-C sets `abandoned`, and waits for the work begun."""
     if min(workers, len(items)) < 2:
         return list(map(work, items))
-    share = max(1, torch.get_num_threads() // workers)
-    pool = ThreadPoolExecutor(workers, "speech-worker", _set_own_threads, (share,))
+    threads = graph_threads()
+
+    def take_share() -> None:
+        _set_own_threads(max(1, threads // workers))
+        # Workers share a graph's threads, and each of them also works on its own call.
+        _own.graph_threads = max(1, threads - workers + 1)
+
+    pool = ThreadPoolExecutor(workers, "speech-worker", take_share)
     try:
         return list(pool.map(work, items))
     except BaseException:
@@ -53,14 +61,25 @@ def in_workers(
         pool.shutdown(cancel_futures=True)
 
 
+def graph_threads() -> int:
+    """How many threads a graph that is called from this one may use."""
+    return getattr(_own, "graph_threads", 0) or torch.get_num_threads()
+
+
 @contextlib.contextmanager
 def one_thread() -> Iterator[None]:
-    """For small steps, after each of which torch's other threads would spin for nothing."""
-    before = torch.get_num_threads()
+    """Keep torch to the calling thread. Graphs keep theirs.
+
+    torch's other threads spin after each operation. Between small steps that wastes a core, and
+    between calls of a graph it takes one from the graph.
+    """
+    before, own = torch.get_num_threads(), getattr(_own, "graph_threads", 0)
+    _own.graph_threads = own or before
     _set_own_threads(1)
     try:
         yield
     finally:
+        _own.graph_threads = own
         _set_own_threads(before)
 
 

@@ -1,0 +1,80 @@
+"""Folders of derived files, which are verified whenever they are used."""
+
+import contextlib
+import logging
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import xxhash
+from filelock import FileLock
+
+from speech.files import cache_dir
+
+_CHECKSUM = "checksum"
+_BLOCK_BYTES = 1 << 18  # small enough to be hashed while it is still in the processor's cache
+
+_log = logging.getLogger(__name__)
+
+
+class Entry(NamedTuple):
+    name: str
+    version: str  # changes with whatever the files are derived from, and they are then replaced
+
+
+@contextlib.contextmanager
+def cached(entry: Entry, write: Callable[[Path], None]) -> Iterator[Path]:
+    """The entry's folder, which `write` fills if it is absent, damaged or of another version.
+
+    No other process changes it until the block ends. Of two that find it absent, one waits.
+    """
+    name, version = entry
+    folder = cache_dir() / "prepared" / name
+    with contextlib.ExitStack() as stack:
+        try:
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(FileLock(folder.with_name(f"{name}.lock")))
+            if not _is_sound(folder, version):
+                _fill(folder, version, write)
+        except OSError as error:
+            if not _is_sound(folder, version):  # a cache that is read-only may still be full
+                _log.warning(
+                    "cannot write to the cache, so every start will be slow: %s; "
+                    "set SPEECH_CACHE to another folder",
+                    error,
+                )
+                spare = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+                folder = Path(stack.enter_context(spare))
+                write(folder)
+        yield folder
+
+
+def _fill(folder: Path, version: str, write: Callable[[Path], None]) -> None:
+    # The files are made anew and not overwritten, since another process may have them mapped.
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    try:
+        write(folder)
+        (folder / _CHECKSUM).write_bytes(_checksum(folder, version))
+    except BaseException:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
+
+
+def _is_sound(folder: Path, version: str) -> bool:
+    try:
+        return (folder / _CHECKSUM).read_bytes() == _checksum(folder, version)
+    except OSError:
+        return False
+
+
+def _checksum(folder: Path, version: str) -> bytes:
+    total = xxhash.xxh3_128(version.encode())
+    for path in sorted(set(folder.iterdir()) - {folder / _CHECKSUM}):
+        total.update(path.name.encode())
+        with path.open("rb") as file:
+            while block := file.read(_BLOCK_BYTES):
+                total.update(block)
+    return total.hexdigest().encode()

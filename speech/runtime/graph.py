@@ -1,0 +1,88 @@
+"""A torch function run as one ONNX Runtime graph, with its linear layers in 8 bits."""
+
+import contextlib
+import functools
+import inspect
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+import xxhash
+from torch import Tensor
+
+from speech.runtime.cache import Entry, cached
+from speech.runtime.sessions import open_session
+from speech.runtime.workers import graph_threads, one_thread
+
+_GRAPH = "graph.onnx"
+# A session's thread count is fixed, and each session holds its own copy of the weights. Above this
+# size there is only one, whose callers take turns: its products keep all the threads busy.
+_LARGE_BYTES = 150 << 20
+
+
+class Graph:
+    """Stands in for `function`, which takes tensors and gives one or a list. Threads may share it.
+
+    `function` is traced once, into the cache, and is not called after that, so its weights are
+    not read either. `examples` are two sets of small arguments, between which every size that may
+    vary does. With `scale_rows`, each row of a linear layer's input is rounded by its own scale,
+    and so does not depend on the others. One scale for all is faster and coarser.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Tensor | Sequence[Tensor]],
+        examples: Sequence[Sequence[Tensor]],
+        entry: Entry,
+        *,
+        scale_rows: bool = True,
+    ) -> None:
+        self._function, self._examples, self._scale_rows = function, examples, scale_rows
+        package = Path(inspect.getfile(function)).parent
+        self._entry = Entry(entry.name, f"{entry.version}-{_code_version(package)}-{scale_rows}")
+        self._all_threads = torch.get_num_threads()
+        self._sessions: dict[int, Any] = {}
+        self._large: Any = None
+        self._lock = threading.Lock()
+
+    def __call__(self, *arguments: Tensor) -> Any:
+        inputs = {f"input{i}": part.contiguous().numpy() for i, part in enumerate(arguments)}
+        with contextlib.ExitStack() as turn:
+            turn.enter_context(self._lock)
+            session = self._large or self._session(graph_threads())
+            if not self._large:
+                turn.close()
+            outputs = list(map(torch.from_numpy, session.run(None, inputs)))
+        return outputs[0] if len(outputs) == 1 else outputs
+
+    def _session(self, threads: int) -> Any:
+        if threads not in self._sessions:
+            with cached(self._entry, self._write) as folder:
+                if sum(path.stat().st_size for path in folder.iterdir()) > _LARGE_BYTES:
+                    self._large = open_session(folder / _GRAPH, max(threads, self._all_threads))
+                    return self._large
+                self._sessions[threads] = open_session(folder / _GRAPH, threads)
+        return self._sessions[threads]
+
+    def _write(self, folder: Path) -> None:
+        from speech.runtime.tracing import export
+
+        export(self._function, self._examples, folder / _GRAPH, scale_rows=self._scale_rows)
+
+
+@contextlib.contextmanager
+def inference(dtype: torch.dtype) -> Iterator[None]:
+    """For all work with a model of that precision, including what torch does between its calls."""
+    with torch.inference_mode(), one_thread() if dtype == torch.int8 else contextlib.nullcontext():
+        yield
+
+
+@functools.cache
+def _code_version(package: Path) -> str:
+    """A digest of the code that a graph comes from, so that nothing stale outlives an upgrade."""
+    runtime = Path(__file__).parent
+    folders = package, runtime, runtime.with_name("nn")
+    sources = (path.read_bytes() for folder in folders for path in sorted(folder.glob("*.py")))
+    return xxhash.xxh3_64_hexdigest(b"".join(sources))
