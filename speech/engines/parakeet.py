@@ -23,6 +23,7 @@ from speech.errors import SpeechError
 from speech.formats.segments import Word
 from speech.models.parakeet.config import SAMPLE_RATE
 from speech.models.parakeet.frozen import LONGEST_CLIP_S, FrozenParakeet
+from speech.runtime.graph import inference
 from speech.text.identification import TextLanguages
 from speech.text.languages import language_code
 from speech.text.parakeet_tokenizer import ParakeetTokenizer, scripts_in
@@ -68,9 +69,9 @@ class ParakeetEngine(Engine[Clip]):
         self._hotwords(options.hotwords)
         return super().resolve(options)
 
-    @torch.inference_mode()
     def encode(self, samples: Samples) -> Clip:
-        return Clip(self.model.encode(torch.from_numpy(samples)))
+        with inference(self.model.precision):
+            return Clip(self.model.encode(torch.from_numpy(samples)))
 
     def detect_language(self, clips: Sequence[Clip]) -> list[dict[str, float]]:
         return [self._text_languages.probabilities(self._text(it)) for it in self._greedy(clips)]
@@ -94,25 +95,25 @@ class ParakeetEngine(Engine[Clip]):
                 found[index] = emissions
         return list(map(self._recognition, found))
 
-    @torch.inference_mode()
     def _greedy(self, clips: Sequence[Clip]) -> list[list[Emission]]:
         new = [clip for clip in clips if clip.greedy is None]
-        found = transducer_search(self.model.transducer, [clip.frames for clip in new])
+        with inference(self.model.precision):
+            found = transducer_search(self.model.transducer, [clip.frames for clip in new])
         for clip, emissions in zip(new, found, strict=True):
             clip.greedy = emissions
         return [clip.greedy or [] for clip in clips]
 
-    @torch.inference_mode()
     def _search(
         self, clips: Sequence[Clip], options: Options, banned: Tensor | None = None
     ) -> list[list[Emission]]:
-        return transducer_search(
-            self.model.transducer,
-            [clip.frames for clip in clips],
-            beam_size=options.beam_size or _STEERED_BEAM_SIZE,
-            hotwords=self._hotwords(options.hotwords),
-            banned=banned,
-        )
+        with inference(self.model.precision):
+            return transducer_search(
+                self.model.transducer,
+                [clip.frames for clip in clips],
+                beam_size=options.beam_size or _STEERED_BEAM_SIZE,
+                hotwords=self._hotwords(options.hotwords),
+                banned=banned,
+            )
 
     def _text(self, emissions: list[Emission]) -> str:
         return self.tokenizer.decode([emission.token for emission in emissions])
