@@ -48,7 +48,7 @@ def read_whisper(model: FrozenWhisper, clips: Sequence[Tensor], tokens: int) -> 
     banned = torch.zeros(2, model.config.vocab_size, device=model.device)
     banned[:, 0] = -torch.inf
     prompts = torch.ones(len(clips), 4, dtype=torch.long, device=model.device)
-    scorer = WhisperScorer(model.decoder, audio, prompts, banned, [(0, 0)])
+    scorer = WhisperScorer(model.decoder, audio, prompts, banned, timed=True)
     lengths = [tokens] * len(clips)
     return beam_search([scorer], lengths, end_token=0, beam_size=3, device=model.device)
 

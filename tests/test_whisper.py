@@ -1,6 +1,9 @@
 import json
 import shutil
 import socket
+import threading
+from concurrent.futures import CancelledError
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,13 +13,14 @@ import transformers
 import speech
 from speech.engines.options import Options
 from speech.engines.whisper import WhisperEngine
+from speech.files import cache_dir
+from speech.models import hub
 from speech.models.whisper.checkpoint import digest, load_whisper
 from speech.models.whisper.encoder import log_mel
 from speech.models.whisper.frozen import FrozenWhisper, frozen_whisper
-from speech.nn.attention import AttentionState, MultiHeadAttention, key_bias
+from speech.nn.attention import MultiHeadAttention, key_bias
+from speech.nn.int8_attention import Int8Attention
 from speech.runtime import device
-from speech.runtime.cpu_attention import FoldedAttention, UnfusedAttention
-from speech.runtime.int8 import Int8Linear, int8_works
 from speech.text.whisper_tokenizer import WhisperTokenizer
 from tests.sounds import RATE, TEXTS, errors, spoken
 
@@ -153,73 +157,86 @@ def test_the_padding_shortcut_stays_close_to_padding(model, tokens):
     assert divergence(padded, logits(model, [short], tokens)) < 0.02
 
 
-def test_a_damaged_silence_cache_is_made_again(model, tiny_folder):
-    states = model.silence.states
-    model._silence_path.write_bytes(b"junk")
-    torch.testing.assert_close(
-        FrozenWhisper(tiny_folder, CPU, torch.float32).silence.states, states
-    )
-    assert model._silence_path.stat().st_size > 1000
+def test_one_damaged_block_of_the_cached_padding_is_made_again(model, tiny_folder):
+    states, name = model.silence.states, hub.cache_entry(tiny_folder, "silence-float32").name
+    with (cache_dir() / "prepared" / name / "silence.safetensors").open("r+b") as file:
+        file.seek(1 << 20)
+        file.write(b"\xff" * 4096)
+    again = FrozenWhisper(tiny_folder, CPU, torch.float32)
+    torch.testing.assert_close(again.silence.states, states)
 
 
-@pytest.mark.skipif(not int8_works(), reason="no 8-bit kernels")
-@pytest.mark.parametrize(
-    ("has", "folded", "unfused"),
-    [
-        ("avx2 sse4a", False, False),
-        ("avx512_f avx512_bf16", True, False),
-        ("avx512_f avx512_bf16 sse4a", True, True),
-    ],
-)
-def test_int8_stays_close_to_float(model, tiny_folder, tokens, has, folded, unfused, monkeypatch):
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: dict.fromkeys(has.split(), True))
-    small = FrozenWhisper(tiny_folder, CPU, torch.int8)
-    assert any(isinstance(part, FoldedAttention) for part in small.decoder.modules()) == folded
-    assert (
-        any(isinstance(module, UnfusedAttention) for module in small.encoder.modules()) == unfused
-    )
-    exact = logits(model, [encode(model, "garden")], tokens)
+@pytest.fixture(scope="module")
+def rounded(tiny_folder):
+    return frozen_whisper(tiny_folder, CPU, torch.int8)
 
-    audio = [encode(small, name) for name in ("german", "river", "garden")]
-    _, state, _ = small.decoder(tokens[:, :3].repeat(3, 1), small.decoder.start(audio))
-    hidden, _, _ = small.decoder(tokens[:, 3:].repeat(2, 1), state.select([2, 0]))
-    rounded = small.decoder.output(hidden)
-    assert divergence(exact[:, 3:], rounded) < 0.03 < divergence(exact[:, 3:], rounded[1:])
+
+@pytest.mark.parametrize("skip_padding", [True, False])
+def test_int8_stays_close_to_float(model, rounded, tokens, skip_padding):
+    exact = logits(model, [encode(model, "garden", skip_padding)], tokens)[:, 3:]
+    audio = [encode(rounded, name, skip_padding) for name in ("german", "river", "garden")]
+    _, state, _ = rounded.decoder(tokens[:, :3].repeat(3, 1), rounded.decoder.start(audio))
+    hidden, _, _ = rounded.decoder(tokens[:, 3:].repeat(2, 1), state.select([2, 0]))
+    found = rounded.decoder.output(hidden.flatten(0, 1)).unflatten(0, (2, -1))
+    assert divergence(exact, found) < 0.03 < divergence(exact, found[1:])
+
+
+def test_an_int8_clip_does_not_depend_on_its_batch(rounded, tokens):
+    def hidden(*names):
+        state = rounded.decoder.start([encode(rounded, name) for name in names])
+        return rounded.decoder(tokens.repeat(len(names), 1), state)[0][0]
+
+    assert torch.equal(hidden("river"), hidden("river", "german", "garden"))
+
+
+@pytest.mark.parametrize("depth", [0, 2])
+def test_int8_gives_the_first_layers_alone(model, rounded, depth):
+    samples = torch.from_numpy(spoken("river"))
+    exact, found = (m.layers(samples, skip_padding=True, depth=depth) for m in (model, rounded))
+    assert len(found) == depth + 1
+    assert (found[-1] - exact[-1]).std() < 0.1 * exact[-1].std()
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_rearranged_attention_equals_the_plain_kind(seed):
+def test_int8_attention_keeps_the_many_small_weights_beside_a_peak(seed):
     torch.manual_seed(seed)
     plain = MultiHeadAttention(32, 4)
     for parameter in plain.parameters():
-        parameter.normal_(std=0.15)
-    query, memory, counts = torch.randn(2, 3, 32), torch.randn(2, 9, 32), torch.randint(4, (2, 9))
-    state = plain.start(memory, counts)
-    wanted = plain(query, state, need_weights=True)[:2]
-    cases = [(UnfusedAttention(plain), state, 0.02)]
-    for dtype, within in ((torch.bfloat16, 0.02), (torch.float32, 1e-5)):
-        shared = AttentionState(*[memory.to(dtype)] * 2, key_bias(counts, dtype)[:, None])
-        cases.append((FoldedAttention(plain, dtype), shared, within))
-    for layer, given, within in cases:
-        found = layer(query, given, need_weights=True)[:2]
-        torch.testing.assert_close(found, wanted, atol=within, rtol=0)
-        torch.testing.assert_close(layer(query, given)[0], wanted[0], atol=within, rtol=0)
+        parameter.normal_(std=0.1)
+    query, memory, counts = torch.randn(2, 3, 32), torch.randn(2, 500, 32), torch.ones(2, 500)
+    counts[:, 0], counts[1, 400:] = 1000, 0
+    wanted = plain(query, plain.start(memory, counts), need_weights=True)[:2]
+    layer, bias = Int8Attention(plain), key_bias(counts, torch.float32)[:, None, None]
+    found = layer(query, replace(layer.start(memory), bias=bias), need_weights=True)[:2]
+    torch.testing.assert_close(found, wanted, atol=0.015, rtol=0)
 
 
-@pytest.mark.skipif(not int8_works(), reason="no 8-bit kernels")
-def test_an_int8_row_does_not_depend_on_its_batch():
-    torch.manual_seed(0)
-    layer, rows = Int8Linear(torch.randn(8, 64), torch.randn(8)), torch.randn(3, 64)
-    rows[1] *= 1000
-    assert torch.equal(layer(rows)[:1], layer(rows[:1]))
+def test_a_fall_back_to_float32_is_said(monkeypatch, caplog):
+    def broken():
+        raise ImportError("DLL load failed")
 
-
-def test_auto_precision(monkeypatch):
     assert device.choose_precision("auto", torch.device("cuda")) == torch.float16
-    monkeypatch.setattr(device, "int8_works", lambda: False)
+    monkeypatch.setattr(device, "import_onnxruntime", broken)
     assert device.choose_precision("auto", CPU) == torch.float32
-    with pytest.raises(speech.SpeechError, match="precision"):
+    assert "using float32" in caplog.text
+    with pytest.raises(speech.SpeechError, match="DLL load failed"):
         device.choose_precision("int8", CPU)
+
+
+def test_cancelling_stops_a_search_at_its_next_step(rounded, monkeypatch):
+    engine, cancel, steps = WhisperEngine(rounded, skip_padding=True), threading.Event(), []
+    step = rounded.decoder.step
+
+    def counted(*arguments):
+        steps.append(1)
+        if len(steps) == 3:
+            cancel.set()
+        return step(*arguments)
+
+    monkeypatch.setattr(rounded.decoder, "step", counted)
+    with pytest.raises(CancelledError):
+        engine.decode([engine.encode(spoken("garden"))], ["en"], Options(cancel=cancel))
+    assert len(steps) == 3
 
 
 def test_auto_takes_cuda_when_it_is_there(monkeypatch):

@@ -8,7 +8,7 @@ import torch
 from speech.engines.options import Options
 from speech.engines.whisper import WhisperEngine
 from speech.models.whisper.frozen import frozen_whisper
-from speech.runtime.workers import in_workers, shares, worker_count
+from speech.runtime.workers import graph_threads, in_workers, one_thread, shares, worker_count
 from tests.sounds import TEXTS, errors, spoken
 
 
@@ -34,6 +34,12 @@ def test_workers_share_the_threads_and_leave_the_hosts_count_alone(four_threads)
 
     assert in_workers(work, range(6), 2) == [(item, 2, 4) for item in range(6)]
     assert (torch.get_num_threads(), threads_of_a_new_thread()) == (4, 4)
+
+
+def test_one_thread_holds_only_torch_and_only_here(four_threads):
+    with one_thread():
+        assert (torch.get_num_threads(), graph_threads(), threads_of_a_new_thread()) == (1, 4, 4)
+    assert torch.get_num_threads() == 4
 
 
 def test_an_error_stops_the_other_worker(four_threads):
@@ -70,12 +76,17 @@ def test_shares_keep_every_item_and_are_even():
 
 
 def test_clips_read_in_two_workers_keep_their_own_text(tiny_folder, four_threads, monkeypatch):
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_f": True})
     engine = WhisperEngine(
         frozen_whisper(tiny_folder, torch.device("cpu"), torch.int8), skip_padding=True
     )
     names, workers = ["river", "train", "garden"] * 3, set()
-    engine.model.decoder.register_forward_hook(lambda *_: workers.add(threading.current_thread()))
+    step = engine.model.decoder.step
+
+    def noted(*arguments):
+        workers.add(threading.current_thread())
+        return step(*arguments)
+
+    monkeypatch.setattr(engine.model.decoder, "step", noted)
     clips = [engine.encode(spoken(name)) for name in names]
     for name, reading in zip(names, engine.decode(clips, ["en"] * 9, Options()), strict=True):
         assert errors(TEXTS[name], "".join(word.word for word in reading.words)) <= 1

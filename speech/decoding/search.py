@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any, Protocol, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -52,6 +53,7 @@ class Hypothesis:
         return self.total_score / max(1, len(self.scores))
 
 
+_FEW = 6
 _DEAD = Hypothesis((), (-torch.inf,), (0,))
 
 
@@ -115,9 +117,18 @@ def beam_search(
 
 def _best(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """The indices and values of each row's `count` largest scores."""
-    if count == 1 and scores.is_cpu:  # NumPy's argmax is vectorised, and torch's is not
-        indices = torch.from_numpy(scores.detach().numpy().argmax(1))[:, None]
-        return indices, scores.gather(1, indices)
+    if count <= _FEW and scores.is_cpu and not scores.requires_grad:
+        # NumPy's argmax is vectorised, so a few passes are much faster than one of torch's topk.
+        left, rows = scores.numpy(), np.arange(len(scores))
+        found = []
+        for _ in range(count):
+            columns = left.argmax(1)
+            found.append((columns, left[rows, columns]))
+            left[rows, columns] = -np.inf
+        for columns, kept in reversed(found):
+            left[rows, columns] = kept
+        indices, values = (torch.from_numpy(np.stack(part, 1)) for part in zip(*found, strict=True))
+        return indices, values
     values, indices = scores.topk(count)
     return indices, values
 

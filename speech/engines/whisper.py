@@ -25,6 +25,7 @@ from speech.models.whisper.frozen import FrozenWhisper
 from speech.models.whisper.scorer import WhisperScorer
 from speech.nn.batches import padded
 from speech.nn.recurrent import length_mask
+from speech.runtime.graph import inference
 from speech.runtime.workers import in_workers, shares, worker_count
 from speech.text.whisper_tokenizer import WhisperTokenizer
 
@@ -32,7 +33,7 @@ _POSITION_S = POSITION_SAMPLES / SAMPLE_RATE
 _ENGLISH_ONLY_VOCABULARY = 51_864
 # The decoder's keys and values for one batch. More shares its weights among more clips.
 _BATCH_BYTES = {"cpu": 192 << 20, "cuda": 2 << 30}
-_MIN_BATCH_POSITIONS = 3000  # so that the largest models still batch
+_LEAST_BATCH = 3  # so that the largest models still batch
 _LEAST_FOR_WORKERS = 8  # clips; each worker reads all the weights for its own batch
 # English takes about 4 tokens a second, and scripts that are spelled in bytes up to ten times that.
 _MAX_TOKENS_PER_S = 40
@@ -68,12 +69,6 @@ class WhisperEngine(Engine[Clip]):
             scoring=True,
         )
 
-        layers, heads = range(config.decoder_layers), range(config.decoder_attention_heads)
-        every = [(layer, head) for layer in layers for head in heads]
-        # A distilled model may list its teacher's heads, and a fine-tuned one none.
-        listed = [pair for pair in every if list(pair) in settings.get("alignment_heads", [])]
-        self._alignment_heads = listed or every[len(every) // 2 :]
-
         self._banned = torch.zeros(2, config.vocab_size, device=self.device)
         self._banned[:, self.tokenizer.end + 1 :] = -torch.inf
         symbols = [t for t in settings.get("suppress_tokens") or [] if 0 <= t < self.tokenizer.end]
@@ -95,41 +90,43 @@ class WhisperEngine(Engine[Clip]):
     def encode(self, samples: Samples) -> Clip:
         return self.encode_layers(samples)[0]
 
-    @torch.inference_mode()
     def encode_layers(self, samples: Samples) -> tuple[Clip, list[Tensor]]:
-        scaled = levelled(torch.from_numpy(samples)).to(self.model.device)
-        audio, layers = self.model.encode(scaled, skip_padding=self._skip_padding)
-        return Clip(audio, len(layers[0])), layers
+        with inference(self.model.precision):
+            scaled = levelled(torch.from_numpy(samples)).to(self.model.device)
+            audio, layers = self.model.encode(scaled, skip_padding=self._skip_padding)
+            return Clip(audio, len(layers[0])), layers
 
-    @torch.inference_mode()
     def detect_language(self, clips: Sequence[Clip]) -> list[dict[str, float]]:
-        decoder, languages = self._decoder, self.tokenizer.languages
-        found = {}
-        for batch in self._batches(clips, 1):
-            state = decoder.start([clips[index].audio for index in batch])
-            hidden = decoder(self._tensor([[self.tokenizer.start]] * len(batch)), state)[0]
-            del state
-            logits = decoder.output(hidden[:, 0])[:, list(languages.values())]
-            for index, row in zip(batch, logits.float().softmax(-1).tolist(), strict=True):
-                found[index] = dict(zip(languages, row, strict=True))
-        return [found[index] for index in range(len(clips))]
+        with inference(self.model.precision):
+            decoder, languages = self._decoder, self.tokenizer.languages
+            found = {}
+            for batch in self._batches(clips, 1):
+                state = decoder.start([clips[index].audio for index in batch])
+                hidden = decoder(self._tensor([[self.tokenizer.start]] * len(batch)), state)[0]
+                del state
+                logits = decoder.output(hidden[:, 0])[:, list(languages.values())]
+                for index, row in zip(batch, logits.float().softmax(-1).tolist(), strict=True):
+                    found[index] = dict(zip(languages, row, strict=True))
+            return [found[index] for index in range(len(clips))]
 
     def decode(
         self, clips: Sequence[Clip], languages: Sequence[str], options: Options
     ) -> list[Recognition]:
         return self.search(clips, languages, options, timed=True)
 
-    @torch.inference_mode()
     def score(self, clip: Clip, texts: Sequence[str], language: str) -> list[Tensor]:
-        decoder, start = self._decoder, self.start_tokens(language, "transcribe")
-        spellings = [torch.tensor(start + self._prompt(text)) for text in texts]
-        rows, lengths = (part.to(self.device) for part in padded(spellings))
-        state = decoder.start([clip.audio]).widen(len(rows))
-        hidden = decoder(rows[:, :-1], state)[0][:, len(start) - 1 :]
-        wanted, lengths = rows[:, len(start) :], lengths - len(start)
-        mask = length_mask(lengths, wanted.shape[1])
-        log_probs = decoder.output(hidden[mask]).float().log_softmax(-1)
-        return list(log_probs.gather(-1, wanted[mask][:, None])[:, 0].cpu().split(lengths.tolist()))
+        with inference(self.model.precision):
+            decoder, start = self._decoder, self.start_tokens(language, "transcribe")
+            spellings = [torch.tensor(start + self._prompt(text)) for text in texts]
+            rows, lengths = (part.to(self.device) for part in padded(spellings))
+            state = decoder.start([clip.audio]).widen(len(rows))
+            hidden = decoder(rows[:, :-1], state)[0][:, len(start) - 1 :]
+            wanted, lengths = rows[:, len(start) :], lengths - len(start)
+            mask = length_mask(lengths, wanted.shape[1])
+            log_probs = decoder.output(hidden[mask]).float().log_softmax(-1)
+            return list(
+                log_probs.gather(-1, wanted[mask][:, None])[:, 0].cpu().split(lengths.tolist())
+            )
 
     def search(
         self,
@@ -152,7 +149,7 @@ class WhisperEngine(Engine[Clip]):
             )
         abandoned = threading.Event()
 
-        @torch.inference_mode()
+        @inference(self.model.precision)
         def search_batch(batch: list[int]) -> list[Recognition]:
             starts = [self.start_tokens(languages[index], options.task) for index in batch]
             chosen = [clips[index] for index in batch]
@@ -160,7 +157,8 @@ class WhisperEngine(Engine[Clip]):
             return self._search_batch(chosen, starts, own, options, timed, abandoned)
 
         workers = worker_count(self.device) if len(clips) >= _LEAST_FOR_WORKERS else 1
-        batches = list(self._batches(clips, options.beam_size or _BEAM_SIZE, workers))
+        beam_size, prompted = options.beam_size or _BEAM_SIZE, len(self._context(options))
+        batches = list(self._batches(clips, beam_size, workers, prompted))
         results = in_workers(search_batch, batches, workers, abandoned)
         found = dict(zip(chain(*batches), chain(*results), strict=True))
         return [found[index] for index in range(len(clips))]
@@ -206,22 +204,23 @@ class WhisperEngine(Engine[Clip]):
         return torch.tensor(tokens, device=self.model.device)
 
     def _batches(
-        self, clips: Sequence[Clip], beam_size: int, workers: int = 1
+        self, clips: Sequence[Clip], beam_size: int, workers: int = 1, prompted: int = 0
     ) -> Iterator[list[int]]:
         """Indices of clips of similar length, as many at once as the memory budget allows."""
         config = self.model.config
-        position_bytes = 2 * config.decoder_layers * config.d_model * self.model.dtype.itemsize
-        budget = max(_BATCH_BYTES[self.model.device.type] // position_bytes, _MIN_BATCH_POSITIONS)
+        floats = 2 * config.decoder_layers * config.d_model  # the keys and values of a position
+        # Each beam keeps its own tokens, and a step copies them.
+        token_bytes = 2 * beam_size * floats * self.model.dtype.itemsize
+        position_bytes = floats * self.model.precision.itemsize
         order = sorted(range(len(clips)), key=lambda index: -clips[index].positions)
         # A longer clip takes more steps, and each step is slower.
         costs = [clips[index].positions ** 1.5 for index in order]
         for left in shares(order, costs, workers):
             while left:
                 longest = clips[left[0]]
-                audio = self._decoder.batch_cost(len(longest.audio.counts))
-                # Each beam keeps its own tokens: about one for every ten positions, and some spare.
-                need = audio + beam_size * (longest.positions // 10 + 32)
-                size = max(1, budget // need)
+                tokens = prompted + longest.positions // 12 + 8
+                need = len(longest.audio.counts) * position_bytes + tokens * token_bytes
+                size = max(_LEAST_BATCH, _BATCH_BYTES[self.device.type] // need)
                 yield left[:size]
                 left = left[size:]
 
@@ -237,7 +236,7 @@ class WhisperEngine(Engine[Clip]):
         decoder, context = self._decoder, self._context(options)
         prompts = self._tensor([context + start for start in starts])
         audio = [clip.audio for clip in clips]
-        scorer = WhisperScorer(decoder, audio, prompts, self._banned, self._alignment_heads * timed)
+        scorer = WhisperScorer(decoder, audio, prompts, self._banned, timed)
         at_start = decoder.output(scorer.prompt_hidden[:, len(context)]).float().softmax(-1)
         no_speech = at_start[:, self.tokenizer.no_speech].tolist()
         hypotheses = beam_search(
@@ -249,8 +248,9 @@ class WhisperEngine(Engine[Clip]):
             end_token=self.tokenizer.end,
             beam_size=options.beam_size or _BEAM_SIZE,
             device=self.model.device,
-            give_up=lambda tokens: abandoned.is_set() or is_looping(tokens),
+            give_up=lambda tokens: abandoned.is_set() or options.cancelled or is_looping(tokens),
         )
+        options.check_cancel()
         results = []
         for index, found in enumerate(hypotheses):
             if hotwords:

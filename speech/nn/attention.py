@@ -23,6 +23,7 @@ class AttentionState:
     keys: Tensor  # (B, T, D), or with heads (B, heads, T, D / heads)
     values: Tensor  # the same layout
     bias: Tensor | None  # from `key_bias`; broadcasts to the scores
+    scales: Tensor | None = None  # of keys and values that are kept in 8 bits
     previous: Tensor | None = None  # (B, T): the last step's weights
     coverage: Tensor | None = None  # (B, T): the sum of the weights of all earlier steps
 
@@ -86,7 +87,8 @@ class Attention(nn.Module):
         nothing = torch.zeros(mask.shape, dtype=keys.dtype, device=mask.device)
         # Speech starts at the start, and saying so lets location-aware attention find it sooner.
         first = nothing.index_fill(1, torch.zeros(1, dtype=torch.long, device=mask.device), 1)
-        return AttentionState(keys, memory, key_bias(mask, keys.dtype), first, nothing)
+        bias = key_bias(mask, keys.dtype)
+        return AttentionState(keys, memory, bias, previous=first, coverage=nothing)
 
     def forward(
         self, query: Tensor, state: AttentionState
@@ -132,7 +134,7 @@ class FixedSummary(nn.Module):
         last = steps == mask.sum(1, keepdim=True) - 1
         weights = (last.to(memory.dtype) + (steps == 0)) / 2
         summary = weights[:, None] @ memory
-        return AttentionState(summary, summary, None, weights)
+        return AttentionState(summary, summary, None, previous=weights)
 
     def forward(
         self, query: Tensor, state: AttentionState

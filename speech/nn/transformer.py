@@ -1,11 +1,9 @@
 """Transformer blocks that normalise before each sublayer."""
 
-from dataclasses import dataclass
-
 import torch
 from torch import Tensor, nn
 
-from speech.nn.attention import AttentionState, MultiHeadAttention, key_bias
+from speech.nn.attention import AttentionState, MultiHeadAttention
 from speech.nn.linear import PretrainedLinear
 
 
@@ -41,32 +39,6 @@ class EncoderBlock(nn.Module):
         return self.feed_forward(hidden + context)
 
 
-@dataclass(frozen=True)
-class History:
-    """The keys and values of the tokens so far, in a buffer with room for more.
-
-    Steps write into the buffer, so only the newest `History` of a run is valid.
-    """
-
-    buffer: Tensor  # (2, rows, heads, capacity, D / heads)
-    length: int = 0
-
-    def extend(self, new: AttentionState) -> tuple["History", AttentionState]:
-        """Append tokens; also return what they may attend to, which is nothing later."""
-        start, end = self.length, self.length + new.keys.shape[2]
-        buffer = self.buffer
-        if end > buffer.shape[3]:
-            buffer = buffer.new_empty(*buffer.shape[:3], end + 32, buffer.shape[4])
-            buffer[..., :start, :] = self.buffer[..., :start, :]
-        buffer[0, :, :, start:end], buffer[1, :, :, start:end] = new.keys, new.values
-        keys, values = buffer[..., :end, :]
-        bias = None
-        if end - start > 1:
-            visible = torch.ones(end - start, end, dtype=torch.bool, device=buffer.device)
-            bias = key_bias(visible.tril(start), buffer.dtype)
-        return History(buffer, end), AttentionState(keys, values, bias)
-
-
 class DecoderBlock(nn.Module):
     def __init__(self, size: int, heads: int, hidden_size: int) -> None:
         super().__init__()
@@ -77,20 +49,19 @@ class DecoderBlock(nn.Module):
         self.feed_forward = FeedForward(size, hidden_size)
 
     def forward(
-        self,
-        hidden: Tensor,
-        history: History,
-        memory: AttentionState,
-        need_weights: bool,
-    ) -> tuple[Tensor, History, Tensor | None]:
+        self, hidden: Tensor, history: AttentionState, memory: AttentionState, need_weights: bool
+    ) -> tuple[Tensor, AttentionState, Tensor | None]:
         """Advance by `hidden`, (B * beams, L, D), attending to a `memory` of B items.
 
-        Also returns the cross-attention weights, (B, heads, beams * L, T), if asked.
+        `history` has the earlier tokens, and a bias over those and the new ones. It is returned
+        with the new ones, and if asked so are the weights on the memory, (B, heads, beams * L, T).
         """
         normed = self.norm(hidden)
-        history, past = history.extend(self.attention.start(normed))
-        hidden = hidden + self.attention(normed, past)[0]
+        new = self.attention.start(normed)
+        keys = torch.cat([history.keys, new.keys], 2)
+        history = AttentionState(keys, torch.cat([history.values, new.values], 2), history.bias)
+        hidden = hidden + self.attention(normed, history)[0]
         # An item's beams are passed as more queries, so its memory is read once and never copied.
-        query = self.cross_norm(hidden).reshape(len(memory.keys), -1, hidden.shape[-1])
+        query = self.cross_norm(hidden).reshape(memory.keys.shape[0], -1, hidden.shape[-1])
         context, weights, _ = self.cross_attention(query, memory, need_weights=need_weights)
-        return self.feed_forward(hidden + context.view_as(hidden)), history, weights
+        return self.feed_forward(hidden + context.reshape(*hidden.shape)), history, weights

@@ -1,12 +1,15 @@
 """Choosing where a model runs, and in what precision."""
 
+import logging
 import re
 
 import torch
 
 from speech import ranks
 from speech.errors import SpeechError
-from speech.runtime.int8 import int8_works
+from speech.runtime.sessions import import_onnxruntime
+
+_log = logging.getLogger(__name__)
 
 
 def choose_device(name: str) -> torch.device:
@@ -29,31 +32,26 @@ def choose_device(name: str) -> torch.device:
 
 def choose_precision(name: str, device: torch.device) -> torch.dtype:
     """The type called `name`; for "auto", the fastest that the device has."""
-    if device.type == "cuda":
-        usable = {"float16": torch.float16, "float32": torch.float32}
-    else:
-        usable = {"int8": torch.int8} if int8_works() else {}
-        usable["float32"] = torch.float32
-    if name == "auto":
-        return next(iter(usable.values()))
-    if name not in usable:
+    fastest = "float16" if device.type == "cuda" else "int8"
+    if name not in ("auto", fastest, "float32"):
         raise SpeechError(
-            f"on this {device.type} the precision must be auto or {' or '.join(usable)}, "
+            f"on this {device.type} the precision must be auto or {fastest} or float32, "
             f"not {name!r}"
         )
-    return usable[name]
+    dtype: torch.dtype = getattr(torch, fastest if name == "auto" else name)
+    if dtype == torch.int8:
+        try:
+            import_onnxruntime()
+        except ImportError as error:
+            cause = f"int8 needs ONNX Runtime, which does not load ({error})"
+            if name != "auto":
+                raise SpeechError(cause) from error
+            _log.warning("%s; using float32, which is slower", cause)
+            return torch.float32
+    return dtype
 
 
 def cpu_has_bfloat16() -> bool:
     """Whether the processor multiplies bfloat16 itself. Emulating it is slower than float32."""
     capabilities = torch.cpu.get_capabilities()
     return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
-
-
-def cpu_attention_dtype() -> torch.dtype | None:
-    """The type for `cpu_attention`'s layers, or None where they are not known to pay."""
-    capabilities = torch.cpu.get_capabilities()
-    # Only AMD has SSE4a. A Xeon's vector units multiply bfloat16 at half the speed of float32.
-    if capabilities.get("avx512_bf16") and capabilities.get("sse4a"):
-        return torch.bfloat16
-    return torch.float32 if capabilities.get("avx512_f") else None

@@ -10,12 +10,9 @@ import torch
 from onnx import TensorProto
 from torch import Tensor
 
+from speech.nn.int8_attention import INPUT_LIMIT, STORED_LIMIT
 from speech.runtime.onnx_writer import Symbol, Writer
 
-# Without VNNI, x86 adds pairs of products in 16 bits, so one factor must give up a bit.
-# The weights do, because the inputs have the larger outliers.
-_INPUT_LIMIT = 127
-_WEIGHT_LIMIT = 63
 _INPUT_ZERO = torch.tensor(128, dtype=torch.uint8)
 _ROWS_AT_ONCE = 128  # keeps the copies made while rounding a matrix in the processor's cache
 _END = 2**62
@@ -55,6 +52,7 @@ OPERATORS |= {
     "relu": lambda graph, x, inplace=False: graph.node("Relu", x),
     "gelu": lambda graph, x: graph.node("com.microsoft.Gelu", x),
     "silu": lambda graph, x, inplace=False: graph.node("com.microsoft.QuickGelu", x, alpha=1.0),
+    "round": lambda graph, x: graph.node("Round", x),
     "log": lambda graph, x: graph.node("Log", x),
     "sigmoid": lambda graph, x: graph.node("Sigmoid", x),
     "tanh": lambda graph, x: graph.node("Tanh", x),
@@ -81,7 +79,7 @@ def rounded_product(graph: Writer, x: Symbol, integers: Any, scales: Any = 1.0) 
     """x @ integers, with each row of x rounded to 8 bits by a scale of its own."""
     highest, lowest = graph.node("ReduceMax", x, [-1]), graph.node("ReduceMin", x, [-1])
     peaks = graph.node("Max", highest, graph.node("Neg", lowest), 1e-12)
-    steps = graph.node("Mul", peaks, 1 / _INPUT_LIMIT)
+    steps = graph.node("Mul", peaks, 1 / INPUT_LIMIT)
     rows = graph.node("QuantizeLinear", graph.node("Div", x, steps), 1.0, _INPUT_ZERO)
     kind = "com.microsoft.MatMulIntegerToFloat"
     return graph.node("Mul", graph.node(kind, rows, integers, 1.0, scales, _INPUT_ZERO), steps)
@@ -93,7 +91,7 @@ def _rounded(weight: Tensor) -> tuple[Tensor, Tensor]:
     for start in range(0, len(weight), _ROWS_AT_ONCE):
         rows = slice(start, start + _ROWS_AT_ONCE)
         part = weight[rows].float()
-        scales[rows] = part.abs().amax(1).clamp(min=1e-12) / _WEIGHT_LIMIT
+        scales[rows] = part.abs().amax(1).clamp(min=1e-12) / STORED_LIMIT
         integers[:, rows] = (part / scales[rows, None]).round_().to(torch.int8).T
     return integers, scales
 
@@ -152,14 +150,18 @@ def conv1d(graph: Writer, x: Symbol, weight: Tensor, bias: Tensor | None, *layou
 def scaled_dot_product_attention(
     graph: Writer, query: Symbol, keys: Symbol, values: Symbol, attn_mask: Symbol
 ) -> str:
-    """With a bias for each key, (B, 1, 1, T).
+    """With a bias for each query and key, (Q, T), or for each item and key, (B, 1, 1, T).
 
-    The kernel that never stores all the scores takes no bias. So the bias becomes one more feature
-    of each key, which a constant feature of each query picks up.
+    The kernel that never stores all the scores takes no bias. So the second kind becomes one more
+    feature of each key, which a constant feature of each query picks up.
     """
     _, heads, _, size = query.sizes
     assert heads
     assert size
+    if _rank(attn_mask) == 2:
+        scores = graph.node("com.microsoft.FusedMatMul", query, keys, alpha=size**-0.5, transB=1)
+        weights = graph.node("Softmax", graph.node("Add", scores, attn_mask), axis=-1)
+        return graph.node("MatMul", weights, values)
     assert attn_mask.sizes[1:3] == [1, 1]
     queries, keys_, values_ = (
         graph.node("Transpose", part, perm=[0, 2, 1, 3]) for part in (query, keys, values)
@@ -188,6 +190,19 @@ def reshape(graph: Writer, x: Symbol, *sizes: Any) -> str:
 
 
 OPERATORS["view"] = reshape
+
+
+@_operator
+def expand(graph: Writer, x: Symbol, *sizes: Any) -> str:
+    kept = (1 if isinstance(size, int) and size < 0 else size for size in sizes)
+    return graph.node("Expand", x, _sizes(graph, *kept))
+
+
+@_operator
+def pad(graph: Writer, x: Symbol, pad: Sequence[Any], mode: str, value: float | None) -> str:
+    """Of the last axis."""
+    assert (len(pad), mode) == (2, "constant")
+    return graph.node("Pad", x, _sizes(graph, *pad), float(value or 0), [-1])
 
 
 @_operator

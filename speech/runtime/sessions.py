@@ -19,7 +19,12 @@ def open_session(path: Path, threads: int = 1) -> Any:
     options.log_severity_level = 4  # errors are raised, and need not be printed too
     # Threads that spun on after a run would take the cores from whatever comes next.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(
+        path,
+        options,
+        ["CPUExecutionProvider"],
+        disabled_optimizers=["BiasGeluFusion"],  # its kernel takes twice as long as the two apart
+    )
 
 
 def import_onnxruntime() -> Any:

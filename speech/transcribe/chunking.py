@@ -7,6 +7,7 @@ import numpy as np
 from speech.audio.framing import Framer
 from speech.audio.resampling import Samples
 from speech.audio.vad import FRAME_S, Vad, Verdicts, endpoint, frames_in, runs
+from speech.runtime.workers import one_thread
 
 _MARGIN = frames_in(0.4)  # kept on each side of speech, whose edges the VAD clips
 _LONG_PAUSE = frames_in(2.0)  # always ends a chunk
@@ -105,7 +106,8 @@ class Chunker:
         blocks = [(block, False) for block in self._framer.feed(samples)]
         chunks = []
         for block, is_last in blocks + [(self._framer.rest, True)] * last:
-            self._held = self._held.extended(block, *self._vad.feed(block, last=is_last))
+            with one_thread():
+                self._held = self._held.extended(block, *self._vad.feed(block, last=is_last))
             while chunk := self._next(is_last):
                 heard = self._keep_all or chunk.speech.sum() >= _MIN_SPEECH
                 if heard and chunk.samples.any():

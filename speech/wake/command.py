@@ -9,6 +9,7 @@ from speech.audio.resampling import Samples
 from speech.audio.vad import FRAME_S, Vad, endpoint, frames_in, runs
 from speech.formats.segments import Word
 from speech.models.trigger.config import SAMPLE_RATE
+from speech.runtime.workers import one_thread
 from speech.text.similarity import similarity
 from speech.text.words import bare
 from speech.wake.events import Command
@@ -44,7 +45,8 @@ class CommandWindow:
 
     def advance(self) -> Command | None:
         """Take in what the history has gained."""
-        _, speech = self._vad.feed(self._history.span(self._fed_s, self._history.now_s))
+        with one_thread():
+            _, speech = self._vad.feed(self._history.span(self._fed_s, self._history.now_s))
         self._fed_s, self._speech = self._history.now_s, np.concatenate([self._speech, speech])
         self._speech[: self._counts_from] = False
         if not self._speech.any():

@@ -15,6 +15,7 @@ from speech.models.trigger.features import WakeSpectrogram
 from speech.models.trigger.matching import Phrases
 from speech.models.trigger.model import Heard, Trigger, phrase_batch
 from speech.models.trigger.phrase import Phrase
+from speech.runtime.workers import one_thread
 from speech.wake.preceding import PrecedingAudio
 
 # Steps computed at once. More costs less processor time, and adds half its length to the delay.
@@ -95,6 +96,7 @@ class Spotter:
         overlap = len(self._stft.window) - self._stft.hop
         self._framer = Framer(len(self._stft.window), overlap, lead=overlap)
 
+    @one_thread()
     @torch.inference_mode()
     def hear(self, block: Samples) -> tuple[Heard, Tensor]:
         """The model's output for a whole number of steps of audio, and each step's power."""

@@ -78,6 +78,15 @@ def read_config(folder: Path) -> WhisperConfig:
     return config
 
 
+def alignment_heads(folder: Path) -> list[tuple[int, int]]:
+    """The (block, head) of each cross-attention that follows the speech."""
+    config, listed = read_config(folder), read_settings(folder).get("alignment_heads", [])
+    layers, heads = range(config.decoder_layers), range(config.decoder_attention_heads)
+    every = [(layer, head) for layer in layers for head in heads]
+    # A distilled model may list its teacher's heads, and a fine-tuned one none.
+    return [pair for pair in every if list(pair) in listed] or every[len(every) // 2 :]
+
+
 def load_whisper(folder: Path) -> Whisper:
     """On the CPU, with its weights mapped from their files in the type that they were saved in."""
     with torch.device("meta"):

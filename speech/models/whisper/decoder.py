@@ -1,8 +1,8 @@
 """Whisper's text decoder, run a step at a time."""
 
-import functools
-from collections.abc import Sequence
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
@@ -11,38 +11,30 @@ from speech.models.whisper.config import WhisperConfig
 from speech.models.whisper.encoder import Pooled
 from speech.nn.attention import AttentionState, key_bias
 from speech.nn.linear import PretrainedLinear
-from speech.nn.transformer import DecoderBlock, History
-from speech.runtime.cpu_attention import FoldedAttention
+from speech.nn.transformer import DecoderBlock
 
 
 @dataclass(frozen=True)
 class DecoderState:
-    """For each block, the audio of B items and the tokens of B * beams rows."""
+    """The audio of B items, and the tokens so far of B * beams rows."""
 
-    memories: list[AttentionState]
-    histories: list[History]
+    bias: Tensor  # (B, 1, 1, T)
+    memories: list[Tensor]  # what `project` gave, padded to a batch
+    histories: list[Tensor]  # each block's keys and then its values, (rows, heads, L, D / heads)
+    rows: list[int]  # the rows of `histories` that the next step continues
 
     def widen(self, beams: int) -> "DecoderState":
         """Give every row `beams` adjacent copies."""
-        wide = [History(h.buffer.repeat_interleave(beams, 1), h.length) for h in self.histories]
-        return DecoderState(self.memories, wide)
+        return replace(self, rows=[row for row in self.rows for _ in range(beams)])
 
     def select(self, rows: list[int]) -> "DecoderState":
-        """Keep `rows`, in that order. This reuses the buffers, so `self` is spent."""
-        count = self.histories[0].buffer.shape[1]
-        if rows == list(range(count)):
-            return self
-        beams = count // len(self.memories[0].keys)
+        """Keep `rows`, in that order. This reuses the memories, so `self` is spent."""
+        beams = len(self.rows) // len(self.bias)
         items = [row // beams for row in rows[::beams]]
-        gather = functools.cache(lambda tensor: _gather(tensor, items))  # blocks may share tensors
-        memories = [
-            AttentionState(gather(memory.keys), gather(memory.values), gather(memory.bias))
-            for memory in self.memories
-        ]
-        for history in self.histories:
-            _gather(history.buffer[..., : history.length, :].transpose(0, 1), rows)
-        histories = [History(h.buffer[:, : len(rows)], h.length) for h in self.histories]
-        return DecoderState(memories, histories)
+        bias, *memories = self.bias, *self.memories
+        if items != list(range(len(bias))):
+            bias, *memories = (_gather(part, items) for part in (bias, *memories))
+        return DecoderState(bias, memories, self.histories, [self.rows[row] for row in rows])
 
 
 def _gather(tensor: Tensor, rows: list[int]) -> Tensor:
@@ -52,74 +44,92 @@ def _gather(tensor: Tensor, rows: list[int]) -> Tensor:
     return tensor[: len(rows)]
 
 
-class WhisperDecoder(nn.Module):
+class Decoder(ABC):
+    """Keeps the state round three functions of plain tensors, which can be run as graphs."""
+
+    config: WhisperConfig
+    output: Callable[[Tensor], Tensor]  # hidden states, (rows, D), to logits, (rows, V)
+
+    @abstractmethod
+    def project(self, vectors: Tensor) -> list[Tensor]:
+        """One item's audio, (1, T, D), to the keys and values of every block."""
+
+    @abstractmethod
+    def step(self, *arguments: Tensor) -> list[Tensor]:
+        """The hidden states, the histories, and the weights of each watched head, (B, Q, T)."""
+
+    def start(self, audio: Sequence[Pooled]) -> DecoderState:
+        """The state before any token, with each item's audio padded to one length."""
+        memories: list[Tensor] = []
+        for index in sorted(range(len(audio)), key=lambda index: -len(audio[index].counts)):
+            parts = self.project(audio[index].vectors[None])
+            memories = memories or [part.new_zeros(len(audio), *part.shape[1:]) for part in parts]
+            for memory, part in zip(memories, parts, strict=True):
+                memory[index, :, : part.shape[2], : part.shape[3]] = part[0]
+        counts = nn.utils.rnn.pad_sequence([item.counts for item in audio], batch_first=True)
+        config, vectors = self.config, audio[0].vectors
+        heads = config.decoder_attention_heads
+        empty = vectors.new_empty(len(audio), heads, 0, config.d_model // heads)
+        bias, rows = key_bias(counts, vectors.dtype)[:, None, None], list(range(len(audio)))
+        return DecoderState(bias, memories, [empty] * 2 * config.decoder_layers, rows)
+
+    def __call__(
+        self, tokens: Tensor, state: DecoderState
+    ) -> tuple[Tensor, DecoderState, list[Tensor]]:
+        """Advance by `tokens`, (rows, L), to hidden states, (rows, L, D), that `output` scores.
+
+        Also returns the cross-attention weights, (rows, L, T), of each watched head.
+        """
+        hidden, *rest = self.step(*step_arguments(tokens, state))
+        histories, watched = rest[: len(state.histories)], rest[len(state.histories) :]
+        state = replace(state, histories=histories, rows=list(range(len(tokens))))
+        return hidden, state, [weights.reshape(*tokens.shape, -1) for weights in watched]
+
+
+def step_arguments(tokens: Tensor, state: DecoderState) -> list[Tensor]:
+    start = state.histories[0].shape[2]
+    known = torch.arange(start + tokens.shape[1], device=tokens.device)
+    causal = key_bias(known <= known[start:, None], state.bias.dtype)
+    rows = tokens.new_tensor(state.rows)
+    return [tokens, known[start:], causal, rows, state.bias, *state.histories, *state.memories]
+
+
+class WhisperDecoder(Decoder, nn.Module):
     def __init__(self, config: WhisperConfig) -> None:
         super().__init__()
-        size = config.d_model
-        self.heads = config.decoder_attention_heads
+        self.config, size = config, config.d_model
+        self.watched: Sequence[tuple[int, int]] = ()  # (block, head) of the cross-attention
         self.embeddings = nn.Parameter(torch.empty(config.vocab_size, size))
         self.positions = nn.Parameter(torch.empty(config.max_target_positions, size))
         self.blocks = nn.ModuleList(
-            DecoderBlock(size, self.heads, config.decoder_ffn_dim)
+            DecoderBlock(size, config.decoder_attention_heads, config.decoder_ffn_dim)
             for _ in range(config.decoder_layers)
         )
         self.norm = nn.LayerNorm(size)
         self.output = PretrainedLinear(size, config.vocab_size, bias=False)
 
-    def start(self, audio: Sequence[Pooled]) -> DecoderState:
-        """The state before any token, with each item's audio padded to one length."""
-        counts = nn.utils.rnn.pad_sequence([item.counts for item in audio], batch_first=True)
-        if isinstance(first := self.blocks[0].cross_attention, FoldedAttention):
-            vectors = [item.vectors.to(first.keys.dtype) for item in audio]
-            memory = nn.utils.rnn.pad_sequence(vectors, batch_first=True)
-            shared = AttentionState(memory, memory, key_bias(counts, memory.dtype)[:, None])
-            memories = [shared] * len(self.blocks)
-        else:
-            memories = self._projected(audio, counts)
-        size = self.positions.shape[1] // self.heads
-        empty = self.positions.new_empty(2, len(audio), self.heads, 0, size)
-        return DecoderState(memories, [History(empty) for _ in memories])
-
-    def batch_cost(self, positions: int) -> int:
-        """What a clip of so many positions adds to a batch, as a count of keys in each block."""
-        folded = isinstance(self.blocks[0].cross_attention, FoldedAttention)
-        return positions // 2 if folded else positions
-
-    def _projected(self, audio: Sequence[Pooled], counts: Tensor) -> list[AttentionState]:
-        bias = key_bias(counts, self.positions.dtype)[:, None, None]
-        shape = (len(audio), self.heads, counts.shape[1], self.positions.shape[1] // self.heads)
+    def project(self, vectors: Tensor) -> list[Tensor]:
         memories = []
         for block in self.blocks:
             assert isinstance(block, DecoderBlock)
-            keys, values = (self.positions.new_empty(shape) for _ in range(2))
-            for index, item in enumerate(audio):
-                projected = block.cross_attention.start(item.vectors[None])
-                keys[index, :, : len(item.counts)] = projected.keys[0]
-                values[index, :, : len(item.counts)] = projected.values[0]
-                keys[index, :, len(item.counts) :] = values[index, :, len(item.counts) :] = 0
-            memories.append(AttentionState(keys, values, bias))
-        return memories
+            memory = block.cross_attention.start(vectors)
+            memories += [memory.keys, memory.values, memory.scales]
+        return [part for part in memories if part is not None]
 
-    def forward(
-        self,
-        tokens: Tensor,
-        state: DecoderState,
-        heads: Sequence[tuple[int, int]] = (),
-    ) -> tuple[Tensor, DecoderState, list[Tensor]]:
-        """Advance by `tokens`, (rows, L), to hidden states, (rows, L, D), that `output` scores.
-
-        Also returns the cross-attention weights, (rows, L, T), of each (block, head) in `heads`.
-        """
-        start = state.histories[0].length
-        positions = self.positions[start : start + tokens.shape[1]]
-        hidden = self.embeddings[tokens].to(positions.dtype) + positions
+    def step(self, *arguments: Tensor) -> list[Tensor]:
+        tokens, places, causal, rows, bias, *held = arguments
+        past, memories = held[: 2 * len(self.blocks)], held[2 * len(self.blocks) :]
+        each = len(memories) // len(self.blocks)
+        embedding = nn.functional.embedding
+        hidden = embedding(tokens, self.embeddings) + embedding(places, self.positions)
         histories, watched = [], []
         for index, block in enumerate(self.blocks):
-            wanted = [head for layer, head in heads if layer == index]
-            hidden, history, weights = block(
-                hidden, state.histories[index], state.memories[index], bool(wanted)
-            )
-            histories.append(history)
-            if weights is not None:
-                watched += [weights[:, head].reshape(*tokens.shape, -1) for head in wanted]
-        return self.norm(hidden), DecoderState(state.memories, histories), watched
+            keys, values = (part.index_select(0, rows) for part in past[2 * index : 2 * index + 2])
+            history = AttentionState(keys, values, causal)
+            keys, values, *scales = memories[each * index : each * (index + 1)]
+            memory = AttentionState(keys, values, bias, *scales)
+            heads = [head for layer, head in self.watched if layer == index]
+            hidden, history, weights = block(hidden, history, memory, bool(heads))
+            histories += [history.keys, history.values]
+            watched += [weights[:, head] for head in heads]
+        return [self.norm(hidden), *histories, *watched]

@@ -1,7 +1,9 @@
 """A Whisper checkpoint made ready for inference, once for the whole process."""
 
+import copy
 import threading
 import weakref
+from collections.abc import Iterable
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -9,18 +11,17 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from speech.files import cache_dir
 from speech.models import hub
-from speech.models.whisper.checkpoint import digest, load_whisper
+from speech.models.whisper.checkpoint import alignment_heads, digest, load_whisper
 from speech.models.whisper.config import POSITION_SAMPLES
-from speech.models.whisper.decoder import WhisperDecoder
-from speech.models.whisper.encoder import Pooled, log_mel, whisper_spectrogram
+from speech.models.whisper.decoder import Decoder, WhisperDecoder
+from speech.models.whisper.encoder import Pooled, WhisperEncoder, log_mel, whisper_spectrogram
+from speech.models.whisper.graphs import GraphDecoder, GraphEncoder
 from speech.models.whisper.silence import Silence, reference_sound
-from speech.runtime.optimising import optimised
 
 # Zeros that are still computed after a clip, since the first silent positions do depend on it.
 _MARGIN_POSITIONS = 25
-# Lengths are rounded up to this, because the CPU kernels are compiled and kept for each shape.
+# Lengths are rounded up to this, which suits the kernels, and bounds the shapes that they keep.
 _LENGTH_STEP = 16
 
 
@@ -33,26 +34,46 @@ class FrozenWhisper:
         self.precision = dtype
         self.dtype = torch.float32 if dtype == torch.int8 else dtype  # of the activations
         self.encoder_digest = digest(model.encoder)
-        self.encoder = optimised(model.encoder, device, dtype)
         self.spectrogram = whisper_spectrogram(self.config).to(device)
-        self.cache_key = f"{hub.fingerprint(folder)}-{str(dtype).removeprefix('torch.')}"
-        self._silence_path = cache_dir() / f"silence-1-{self.cache_key}.safetensors"
+        self._kind = str(dtype).removeprefix("torch.")
+        self.cache_key = f"{hub.fingerprint(folder)}-{self._kind}"
+        # Copies, since all of a mapped file that was read counts as memory while a tensor is held.
+        norms = [*(block.norm for block in model.encoder.blocks), model.encoder.norm]
+        self._norms = [
+            copy.deepcopy(norm).requires_grad_(False).to(device, self.dtype) for norm in norms
+        ]
+        self._encoders: dict[int, GraphEncoder] = {}
 
     @cached_property
-    def decoder(self) -> WhisperDecoder:
+    def encoder(self) -> WhisperEncoder:
+        """In floats. Graphs are used instead for int8."""
+        return load_whisper(self.folder).encoder.requires_grad_(False).to(self.device, self.dtype)
+
+    @cached_property
+    def decoder(self) -> Decoder:
         """Made when first needed, since a front end has no use for it."""
-        decoder = load_whisper(self.folder).decoder
-        return optimised(decoder, self.device, self.precision, softmax_layer="output")
+        folder, watched = self.folder, alignment_heads(self.folder)
+
+        def load() -> WhisperDecoder:
+            decoder = load_whisper(folder).decoder.requires_grad_(False)
+            decoder.watched = watched
+            return decoder
+
+        if self.precision != torch.int8:
+            return load().to(self.device, self.dtype)
+        entry = hub.cache_entry(folder, "decoder")
+        return GraphDecoder(self.config, load, entry._replace(version=f"{entry.version}{watched}"))
 
     @cached_property
     def silence(self) -> Silence:
-        silence = Silence.load(self._silence_path, self.device)
-        if silence is None:
-            sound = reference_sound().to(self.device)
-            features = log_mel(self.spectrogram, sound, self.config.max_source_positions)
-            silence = Silence.compute(self.encoder, features)
-            silence.save(self._silence_path)
-        return silence
+        def compute() -> Tensor:
+            sound, config = reference_sound().to(self.device), self.config
+            features = log_mel(self.spectrogram, sound, config.max_source_positions)
+            layers = zip(self._norms, self._run(features, None, config.encoder_layers), strict=True)
+            return torch.cat([norm(hidden) for norm, hidden in layers])
+
+        entry = hub.cache_entry(self.folder, f"silence-{self._kind}")
+        return Silence.load(entry, compute, self.device)
 
     def encode(self, samples: Tensor, *, skip_padding: bool) -> tuple[Pooled, list[Tensor]]:
         """One clip, (samples,), of at most a window: what the decoder reads, and its `layers`.
@@ -60,8 +81,8 @@ class FrozenWhisper:
         The clip's own positions come first.
         """
         features, silence = self._window(samples, skip_padding)
-        layers = [hidden[0] for hidden in self.encoder.layers(features, silence)]
-        hidden, own = self.encoder.norm(layers[-1]), max(1, len(samples) // POSITION_SAMPLES)
+        layers = [hidden[0] for hidden in self._run(features, silence, self.config.encoder_layers)]
+        hidden, own = self._norms[-1](layers[-1]), max(1, len(samples) // POSITION_SAMPLES)
         audio = Pooled(hidden, torch.ones(len(hidden), device=self.device))
         if silence is not None:
             last = silence[-1]
@@ -70,8 +91,18 @@ class FrozenWhisper:
 
     def layers(self, samples: Tensor, *, skip_padding: bool, depth: int) -> list[Tensor]:
         """The first block's input, then the outputs of `depth` blocks, (T, D), without padding."""
-        layers = islice(self.encoder.layers(*self._window(samples, skip_padding)), depth + 1)
+        layers = self._run(*self._window(samples, skip_padding), depth)
         return [hidden[0, : len(samples) // POSITION_SAMPLES] for hidden in layers]
+
+    def _run(self, features: Tensor, silence: list[Pooled] | None, depth: int) -> Iterable[Tensor]:
+        if self.precision != torch.int8:
+            return islice(self.encoder.layers(features, silence), depth + 1)
+        if depth not in self._encoders:
+            folder = self.folder
+            entry = hub.cache_entry(folder, f"encoder-{depth}")
+            graph = GraphEncoder(self.config, lambda: load_whisper(folder).encoder, depth, entry)
+            self._encoders.setdefault(depth, graph)
+        return self._encoders[depth](features, silence)
 
     def _window(self, samples: Tensor, skip_padding: bool) -> tuple[Tensor, list[Pooled] | None]:
         """The features to compute on, and what stands in for the rest of the window."""

@@ -6,27 +6,27 @@ import torch
 from torch import Tensor
 
 from speech.decoding.search import Hypothesis
-from speech.models.whisper.decoder import DecoderState, WhisperDecoder
+from speech.models.whisper.decoder import Decoder, DecoderState
 from speech.models.whisper.encoder import Pooled
 
 
 class WhisperScorer:
-    """Continues one prompt for each clip, noting where `heads` attend. It serves one search.
+    """Continues one prompt for each clip, for one search. If `timed`, it notes the attention.
 
     `banned`, (2, V), is added to the logits: one row for the first token and one for the rest.
     """
 
     def __init__(
         self,
-        decoder: WhisperDecoder,
+        decoder: Decoder,
         audio: Sequence[Pooled],
         prompts: Tensor,
         banned: Tensor,
-        heads: Sequence[tuple[int, int]],
+        timed: bool = False,
     ) -> None:
-        self._decoder, self._banned, self._heads = decoder, banned, heads
-        self.prompt_hidden, self._prompted, watched = decoder(prompts, decoder.start(audio), heads)
-        self._prompt_attention = [head[:, -4:] for head in watched]
+        self._decoder, self._banned, self._timed = decoder, banned, timed
+        self.prompt_hidden, self._prompted, watched = decoder(prompts, decoder.start(audio))
+        self._prompt_attention = [head[:, -4:].clone() for head in watched]
         self._attention: list[Tensor] = []  # (rows, heads, T) for each step after the first
 
     def start(self, beam_size: int) -> DecoderState:
@@ -34,8 +34,8 @@ class WhisperScorer:
 
     def score(self, state: DecoderState, prefixes: Tensor) -> tuple[Tensor, DecoderState]:
         if prefixes.shape[1]:
-            hidden, state, watched = self._decoder(prefixes[:, -1:], state, self._heads)
-            if watched:
+            hidden, state, watched = self._decoder(prefixes[:, -1:], state)
+            if self._timed:
                 self._attention.append(torch.cat(watched, 1))
             logits = self._decoder.output(hidden[:, 0]).float().add_(self._banned[1])
         else:

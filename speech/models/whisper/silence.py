@@ -5,18 +5,18 @@ padding's states hardly depend on the clip, so they are computed once. They are 
 so similar ones are pooled into one key that counts for all of them.
 """
 
-import contextlib
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
-from safetensors import SafetensorError
 from safetensors.torch import load, save
-from torch import Tensor, nn
+from torch import Tensor
 
-from speech.files import atomic_path
 from speech.models.whisper.config import SAMPLE_RATE
-from speech.models.whisper.encoder import Pooled, WhisperEncoder
+from speech.models.whisper.encoder import Pooled
+from speech.runtime.cache import Entry, cached
 
+_FILE = "silence.safetensors"
 # With 64 clusters the decoder's output is as near the padded model's as with no pooling at all.
 # Pooling neighbours instead is several times worse: a few positions draw most of the attention.
 _CLUSTERS = 64
@@ -36,26 +36,17 @@ class Silence:
         self.clusters = clusters  # (blocks + 1, positions)
 
     @classmethod
-    def compute(cls, encoder: WhisperEncoder, features: Tensor) -> "Silence":
-        """From the `features` of a whole window that holds only the reference sound."""
-        norms = [*(block.get_submodule("norm") for block in encoder.blocks), encoder.norm]
-        layers = zip(norms, encoder.layers(features), strict=True)
-        states = torch.cat([norm(hidden) for norm, hidden in layers])
-        return cls(states.half(), torch.stack([_cluster(layer.float()) for layer in states]))
+    def load(cls, entry: Entry, compute: Callable[[], Tensor], device: torch.device) -> "Silence":
+        """`compute` gives the states of a whole window that holds only the reference sound."""
 
-    @classmethod
-    def load(cls, path: Path, device: torch.device) -> "Silence | None":
-        """None if the file is missing or damaged."""
-        try:
-            saved = load(path.read_bytes())
-            return cls(saved["states"].to(device), saved["clusters"].to(device))
-        except (OSError, SafetensorError, KeyError):
-            return None
+        def write(folder: Path) -> None:
+            states = compute()
+            clusters = torch.stack([_cluster(layer.float()) for layer in states])
+            (folder / _FILE).write_bytes(save({"states": states.half(), "clusters": clusters}))
 
-    def save(self, path: Path) -> None:
-        """A cache that cannot be written only costs time, so that is not an error."""
-        with contextlib.suppress(OSError), atomic_path(path) as partial:
-            partial.write_bytes(save({"states": self.states, "clusters": self.clusters}))
+        with cached(entry, write) as folder:
+            saved = load((folder / _FILE).read_bytes())
+        return cls(saved["states"].to(device), saved["clusters"].to(device))
 
     def after(self, position: int, dtype: torch.dtype) -> list[Pooled]:
         """The positions from `position` on, pooled, for each block and then for the decoder."""
@@ -67,9 +58,9 @@ class Silence:
 
 
 def _means(states: Tensor, clusters: Tensor) -> tuple[Tensor, Tensor]:
-    members = nn.functional.one_hot(clusters, _CLUSTERS).T.float()
-    counts = members.sum(1)
-    return members @ states / counts.clamp(min=1)[:, None], counts
+    counts = states.new_zeros(_CLUSTERS).index_put_((clusters,), states.new_ones(()), True)
+    sums = states.new_zeros(_CLUSTERS, states.shape[1]).index_add_(0, clusters, states)
+    return sums / counts.clamp(min=1)[:, None], counts
 
 
 def _cluster(states: Tensor) -> Tensor:
