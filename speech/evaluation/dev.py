@@ -1,12 +1,14 @@
 """The quick metric by which the trainer ranks its epochs."""
 
 import jiwer
+import torch
 from torch import nn
 
 from speech.models.birnn.config import SearchConfig
 from speech.models.birnn.model import BiRNN
 from speech.models.birnn.search import search
 from speech.models.seq2seq.model import Seq2Seq
+from speech.models.speaker.model import SpeakerHead
 from speech.models.trigger.matching import Phrases
 from speech.models.trigger.model import Trigger
 from speech.models.trigger.phone_net import PhoneNet
@@ -47,9 +49,21 @@ def _wake_errors(model: Trigger, batch: TriggerBatch) -> tuple[int, int]:
     return int(wrong.sum()), wrong.numel()
 
 
+def _pair_errors(model: SpeakerHead, batch: Batch) -> tuple[int, int]:
+    """The equal error rate, over all pairs of a batch's crops, weighted by its matching pairs."""
+    vectors = model.embed(batch.inputs, batch.input_lengths)
+    first, second = torch.triu_indices(len(vectors), len(vectors), 1, device=vectors.device)
+    same = batch.targets[first, 0] == batch.targets[second, 0]
+    same = same[(vectors @ vectors.T)[first, second].argsort()]
+    missed, accepted = same.cumsum(0), (~same).sum() - (~same).cumsum(0)
+    equal = (missed * (~same).sum() - accepted * same.sum()).abs().argmin()
+    return int(missed[equal]), int(same.sum())
+
+
 DEV_METRICS = {  # by the kind of model
     "birnn": DevMetric("CER", _character_errors),
     "seq2seq": DevMetric("token errors", _token_errors),
     "phones": DevMetric("frame errors", _frame_errors),
     "trigger": DevMetric("wake errors", _wake_errors),
+    "speakers": DevMetric("EER", _pair_errors),
 }

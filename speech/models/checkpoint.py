@@ -17,7 +17,7 @@ from speech.text.vocabulary import Vocabulary
 
 FORMAT_VERSION = 1
 _HEADER = "speech"
-_SHIPPED = ("birnn-en", "g2p", "wake")
+_SHIPPED = ("birnn-en", "g2p", "speakers", "wake")
 
 
 @dataclass(frozen=True)

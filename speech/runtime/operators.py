@@ -148,7 +148,7 @@ def conv1d(graph: Writer, x: Symbol, weight: Tensor, bias: Tensor | None, *layou
 
 @_operator
 def scaled_dot_product_attention(
-    graph: Writer, query: Symbol, keys: Symbol, values: Symbol, attn_mask: Symbol
+    graph: Writer, query: Symbol, keys: Symbol, values: Symbol, attn_mask: Symbol | None
 ) -> str:
     """With a bias for each query and key, (Q, T), or for each item and key, (B, 1, 1, T).
 
@@ -157,6 +157,13 @@ def scaled_dot_product_attention(
     """
     _, heads, _, size = query.sizes
     assert heads
+    if attn_mask is None:
+        rows = (graph.node("Transpose", part, perm=[0, 2, 1, 3]) for part in (query, keys, values))
+        plain = (graph.node("Reshape", part, [0, 0, -1]) for part in rows)
+        mixed = graph.node("com.microsoft.MultiHeadAttention", *plain, num_heads=heads)
+        return graph.node(
+            "Transpose", graph.node("Reshape", mixed, [0, 0, heads, -1]), perm=[0, 2, 1, 3]
+        )
     assert size
     if _rank(attn_mask) == 2:
         scores = graph.node("com.microsoft.FusedMatMul", query, keys, alpha=size**-0.5, transB=1)

@@ -10,17 +10,19 @@ from speech.models.checkpoint import Checkpoint, trained_model
 from speech.settings import validated
 from speech.training.config import nested, read_recipe
 from speech.training.recognizers.birnn import SpeechRecipe, speech_task
+from speech.training.speakers.task import SpeakerRecipe, speaker_task
 from speech.training.task import Task
 from speech.training.text.seq2seq import TextRecipe, text_task
 from speech.training.transfer import inherited
 from speech.training.wake.phones import PhoneRecipe, phone_task
 from speech.training.wake.trigger import TriggerRecipe, trigger_task
 
-_KINDS: dict[str, type[SpeechRecipe | TextRecipe | PhoneRecipe | TriggerRecipe]] = {
+_KINDS: dict[str, type[SpeechRecipe | TextRecipe | PhoneRecipe | TriggerRecipe | SpeakerRecipe]] = {
     "birnn": SpeechRecipe,
     "seq2seq": TextRecipe,
     "phones": PhoneRecipe,
     "trigger": TriggerRecipe,
+    "speakers": SpeakerRecipe,
 }
 
 
@@ -43,4 +45,6 @@ def build_task(name: str, changes: dict[str, Any], data: Path, device: torch.dev
         return phone_task(recipe, data, init)
     if isinstance(recipe, TriggerRecipe):
         return trigger_task(recipe, data, init)
+    if isinstance(recipe, SpeakerRecipe):
+        return speaker_task(recipe, data, device, init)
     return speech_task(recipe, data, device, init)

@@ -1,0 +1,1 @@
+"""The speaker head, and the frozen blocks that it reads."""

@@ -1,0 +1,93 @@
+"""The frozen encoder's frames for each crop of a manifest, computed once and kept on disk."""
+
+import hashlib
+import logging
+import random
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import soxr
+import torch
+from torch import Tensor
+from tqdm import tqdm
+
+from speech.audio.resampling import Samples
+from speech.data.manifest import Utterance
+from speech.errors import AudioError
+from speech.files import cache_dir, file_identity
+from speech.models.checkpoint import read_tensors, write_tensors
+from speech.models.speaker.features import FRAME_SAMPLES, FrozenBlocks
+from speech.models.whisper.config import SAMPLE_RATE
+from speech.training.speakers.scenes import SceneConfig, Scenery, crops_of
+
+_SPEEDS = (1.0, 0.9, 1.1)  # at another speed a speaker is another voice
+_UTTERANCES_OF_A_VOICE = 6  # many voices matter more than many hours
+_UTTERANCES_IN_A_FILE = 250
+_CROPS_IN_A_SCENE = 5  # about 8 s, like the windows that the head is used on
+_log = logging.getLogger(__name__)
+
+
+class _Take(NamedTuple):
+    voice: str
+    speed: float
+    utterance: Utterance
+
+
+def voice_crops(
+    utterances: Sequence[Utterance], blocks: FrozenBlocks, scenes: SceneConfig
+) -> dict[str, list[Tensor]]:
+    """For each voice, its crops' frames, each (T, D) in float16."""
+    takes, scenery = list(_takes(utterances)), Scenery(scenes)
+    voices: dict[str, list[Tensor]] = {}
+    for start in tqdm(range(0, len(takes), _UTTERANCES_IN_A_FILE), "features", disable=None):
+        part = takes[start : start + _UTTERANCES_IN_A_FILE]
+        sources = [(take, file_identity(take.utterance.path)) for take in part]
+        key = hashlib.sha256(repr((sources, blocks.key, scenes)).encode())
+        path = cache_dir() / "features" / f"voices-1-{key.hexdigest()[:24]}.safetensors"
+        if not path.exists():
+            names, frames = _encode(part, blocks, scenery, np.random.default_rng(start))
+            header = {"voices": names, "lengths": [len(crop) for crop in frames]}
+            write_tensors(path, {"frames": torch.cat(frames or [torch.zeros(0)])}, header)
+        tensors, header = read_tensors(path)
+        for name, crop in zip(
+            header["voices"], tensors["frames"].split(header["lengths"]), strict=True
+        ):
+            voices.setdefault(name, []).append(crop)
+    return voices
+
+
+def _takes(utterances: Sequence[Utterance]) -> Iterator[_Take]:
+    """An utterance whose speaker is not known is a voice of its own."""
+    counts: Counter[str] = Counter()
+    for utterance in random.Random(0).sample(utterances, len(utterances)):
+        speaker = utterance.speaker or ""
+        if not speaker or speaker.startswith("sentence: "):  # as Common Voice 1 is prepared
+            speaker = utterance.id
+        if (turn := counts[speaker] // _UTTERANCES_OF_A_VOICE) < len(_SPEEDS):
+            counts[speaker] += 1
+            yield _Take(f"{speaker}@{_SPEEDS[turn]}", _SPEEDS[turn], utterance)
+
+
+def _encode(
+    takes: Sequence[_Take], blocks: FrozenBlocks, scenery: Scenery, chance: np.random.Generator
+) -> tuple[list[str], list[Tensor]]:
+    crops: list[tuple[str, Samples]] = []
+    for voice, speed, utterance in takes:
+        try:
+            samples = utterance.recording().read(SAMPLE_RATE)
+        except AudioError as error:
+            _log.warning("leaving out %s", error)
+            continue
+        if speed != 1:
+            samples = soxr.resample(samples, SAMPLE_RATE * speed, SAMPLE_RATE)
+        crops += [(voice, crop) for crop in crops_of(samples)]
+    crops = [crops[index] for index in chance.permutation(len(crops))]
+    frames: list[Tensor] = []
+    for start in range(0, len(crops), _CROPS_IN_A_SCENE):
+        chosen = [crop for _, crop in crops[start : start + _CROPS_IN_A_SCENE]]
+        scene = torch.from_numpy(scenery.scene(chosen, chance))
+        encoded = blocks(scene.float()).half().cpu()
+        frames += encoded.split([len(crop) // FRAME_SAMPLES for crop in chosen])
+    return [voice for voice, _ in crops], frames
