@@ -62,7 +62,7 @@ def run(args: argparse.Namespace) -> int:
         segments = tuple(_segments(aligned, with_missing=name == "json"))
         duration_s = round(recording.duration_s, 3)
         transcript = Transcript(segments, model.config.language, duration_s, tuple(warnings))
-        output = render(transcript, name, layout_in(args, word_timestamps=True))
+        output = render(transcript, name, layout_in(args, word_timestamps=True), args.audio)
         if args.output_dir:
             stem = "stdin" if args.audio == "-" else Path(args.audio).stem
             inputs = set(map(os.path.realpath, (args.audio, args.text)))

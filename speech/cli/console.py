@@ -52,12 +52,14 @@ def report(message: str) -> None:
         print(f"speech: {one_line(message)}", file=sys.stderr, flush=True)
 
 
-def show(text: str) -> None:
+def show(text: str | bytes) -> None:
     """Part of the result, at once."""
     if sys.stdout is None:
         raise SpeechError("standard output is closed")
     with _clear_of_bars():
-        print(_escaped(text), end="", flush=True)
+        if isinstance(text, bytes):
+            sys.stdout.buffer.write(text)
+        print(_escaped(text) if isinstance(text, str) else "", end="", flush=True)
 
 
 def progress_bar(total: float | None, **settings: Any) -> "tqdm[Any]":

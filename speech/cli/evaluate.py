@@ -15,6 +15,7 @@ from speech.cli.generate import text_model
 from speech.cli.process import start_torch
 from speech.cli.recognition import (
     add_recognition_arguments,
+    add_speaker_arguments,
     engine_from,
     options_in,
     refuse_speech_flags,
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help="a trained model, wake, or any model of transcribe")
-    add("manifest", type=Path, metavar="MANIFEST")
+    add("manifest", type=Path, metavar="MANIFEST", help="or turns, in a .rttm beside their audio")
     add("--json", action="store_true", help="print one JSON object")
     add("--normalizer", choices=NORMALIZERS, help="for speech (default: basic)")
     add("--worst", type=natural, default=5, metavar="N", help="utterances to show (default: 5)")
@@ -39,6 +40,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = add_wake_arguments(parser).add_argument
     add("--noise", metavar="DIR", help="sounds to add to every recording")
     add("--snr", type=float, default=10, metavar="DB", help="between loudest frames (default: 10)")
+    add = add_speaker_arguments(parser).add_argument
+    add("--collar", type=float, metavar="S", help="unscored on each side of a change (default: 0)")
     add_recognition_arguments(parser)
     add_runtime_arguments(parser)
 
@@ -52,8 +55,13 @@ def run(args: argparse.Namespace) -> int:
     kind = model_kind(args.model)
     if kind != "trigger" and (args.wake or args.noise or args.no_confirm):
         raise SpeechError("--wake, --noise and --no-confirm are for wake models, such as wake")
+    if args.manifest.suffix.lower() == ".rttm":
+        kind = "turns"
+    elif args.speakers or args.speaker_model or args.collar is not None:
+        raise SpeechError("--speakers, --speaker-model and --collar are for turns in a .rttm file")
+    scorers = {"seq2seq": _score_text, "trigger": _score_wake, "turns": _score_turns}
     with ranks.joined():
-        {"seq2seq": _score_text, "trigger": _score_wake}.get(kind, _score_speech)(args)
+        scorers.get(kind, _score_speech)(args)
     return 0
 
 
@@ -84,6 +92,24 @@ def _score_speech(args: argparse.Namespace) -> None:
     result = error_report(names, said, heard, args.normalizer or "basic", args.worst)
     lines = describe(result, shutil.get_terminal_size().columns)
     _finish(args, result, lines, zip(names, said, heard, strict=True))
+
+
+def _score_turns(args: argparse.Namespace) -> None:
+    from speech.evaluation.diarization import describe, diarization_report, recordings_beside
+    from speech.formats.rttm import read_rttm
+    from speech.transcribe.recognizer import Recognizer
+
+    if args.hypotheses:
+        raise SpeechError("--hypotheses is not for turns; `speech transcribe -f rttm` writes them")
+    if not 0 <= (collar_s := args.collar or 0) < math.inf:
+        raise SpeechError(f"--collar must be a number of seconds, not {args.collar}")
+    options = options_in(args, speakers=args.speakers or "auto", speaker_model=args.speaker_model)
+    references = read_rttm(args.manifest)
+    own = ranks.share(recordings_beside(args.manifest, references))
+    running = Recognizer(engine_from(args)).stream_many(own, **vars(options))
+    heard = [each.result().turns for each in progress_bar(len(own), iterable=running)]
+    result = diarization_report(references, ranks.unshare(heard), collar_s)
+    _finish(args, result, describe(result, args.worst), ())
 
 
 def _score_text(args: argparse.Namespace) -> None:

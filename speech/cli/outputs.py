@@ -13,10 +13,12 @@ from speech.formats.cues import LINE_COUNT, LINE_WIDTH
 from speech.formats.writers import FORMATS, Layout
 
 
-def add_output_arguments(parser: argparse.ArgumentParser, usual: str) -> "argparse._ArgumentGroup":
+def add_output_arguments(
+    parser: argparse.ArgumentParser, usual: str, formats: tuple[str, ...] = FORMATS
+) -> "argparse._ArgumentGroup":
     group = parser.add_argument_group("output")
     add = group.add_argument
-    add("-f", "--output-format", choices=(*FORMATS, "all"), default=usual, help=f"default: {usual}")
+    add("-f", "--output-format", choices=(*formats, "all"), default=usual, help=f"default: {usual}")
     add("-o", "--output-dir", type=Path, metavar="DIR", help="write DIR/STEM.FORMAT, not stdout")
     add("--word-timestamps", action="store_true", help="give each word's times in JSON")
     add("--max-line-width", type=positive, default=LINE_WIDTH, metavar="N", help="in subtitles")
@@ -42,12 +44,12 @@ def layout_in(args: argparse.Namespace, *, word_timestamps: bool = False) -> Lay
     return Layout(word_timestamps or args.word_timestamps, args.max_line_width, args.max_line_count)
 
 
-def save(path: Path, text: str, source: str, inputs: Container[str]) -> None:
+def save(path: Path, content: str | bytes, source: str, inputs: Container[str]) -> None:
     """Write the output of `source`, unless that would replace one of `inputs`, the real paths."""
     if os.path.realpath(path) in inputs:
         raise SpeechError(f"{source}: its output, {path}, would replace an input")
     try:
         with atomic_path(path) as partial:
-            partial.write_bytes(text.encode())
+            partial.write_bytes(content.encode() if isinstance(content, str) else content)
     except OSError as error:
         raise SpeechError(f"{source}: cannot write {path}: {error.strerror}") from error

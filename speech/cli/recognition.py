@@ -30,6 +30,14 @@ def add_recognition_arguments(parser: argparse.ArgumentParser) -> "argparse._Arg
     return group
 
 
+def add_speaker_arguments(parser: argparse.ArgumentParser) -> "argparse._ArgumentGroup":
+    group = parser.add_argument_group("speakers")
+    add = group.add_argument
+    add("--speakers", metavar="auto|N", help="tell who speaks; N is how many there are")
+    add("--speaker-model", metavar="M", help="a WeSpeaker-style ONNX file or hub repository")
+    return group
+
+
 def refuse_speech_flags(args: argparse.Namespace, kind: str = "text") -> None:
     for name in (*SearchKeywords.__annotations__, "language", "hotwords", "normalizer"):
         if getattr(args, name, None) is not None:

@@ -4,6 +4,7 @@ import argparse
 import itertools
 import json
 import os
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,11 +13,16 @@ from speech.cli.arguments import add_runtime_arguments
 from speech.cli.console import progress_bar, report, show
 from speech.cli.outputs import add_output_arguments, formats_in, layout_in, save
 from speech.cli.process import start_torch
-from speech.cli.recognition import add_recognition_arguments, engine_from, options_in
+from speech.cli.recognition import (
+    add_recognition_arguments,
+    add_speaker_arguments,
+    engine_from,
+    options_in,
+)
 from speech.engines.options import CHANNEL_MODES, TASKS
 from speech.errors import SpeechError
-from speech.formats.transcript import as_json, render
-from speech.formats.writers import one_line, render_stream
+from speech.formats.transcript import EVERY_FORMAT, as_json, render
+from speech.formats.writers import STREAMED, one_line, render_stream
 
 if TYPE_CHECKING:
     from speech.transcribe.inputs import Input
@@ -37,7 +43,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--channels", choices=CHANNEL_MODES, default="mix", help="each keeps a call's sides apart")
     add("--no-vad", action="store_true", help="also transcribe what does not sound like speech")
 
-    add = add_output_arguments(parser, "txt").add_argument
+    add = add_speaker_arguments(parser).add_argument
+    add("--speaker-names", metavar="A,B", help="in order of appearance, or of channels")
+
+    add = add_output_arguments(parser, "txt", EVERY_FORMAT).add_argument
     add("--skip-existing", action="store_true", help="skip files whose outputs are all in DIR")
     add_runtime_arguments(parser)
 
@@ -55,16 +64,22 @@ def _transcribe(args: argparse.Namespace) -> bool:
     from speech.audio.reading import Recording
     from speech.transcribe.inputs import gather
 
+    only_turns = args.output_format == "rttm" and args.channels == "mix"
     options = options_in(
         args,
         task=args.task,
         initial_prompt=args.initial_prompt,
         vad=not args.no_vad,
         channels=args.channels,
+        speakers="auto" if only_turns and args.speakers is None else args.speakers,
+        speaker_names=args.speaker_names,
+        speaker_model=args.speaker_model,
     )
     inputs, problems = gather(args.files)
     if ranks.count() > 1 and (not args.output_dir or STANDARD_INPUT in args.files):
         raise SpeechError("under torchrun, transcribe needs --output-dir, and files to read")
+    if args.output_format == "docx" and not args.output_dir:
+        _place_documents(args, inputs)
     output = _Folder(args, inputs) if args.output_dir else _StandardOutput(args, inputs)
     problems = list(ranks.share(problems))
     for problem in problems:
@@ -100,6 +115,17 @@ def _transcribe(args: argparse.Namespace) -> bool:
     return failed
 
 
+def _place_documents(args: argparse.Namespace, inputs: list["Input"]) -> None:
+    """A terminal cannot show a document, and a pipe can hold only one. Then they are saved here."""
+    if len(inputs) == 1 and not (sys.stdout and sys.stdout.isatty()):
+        return
+    args.output_dir, paths = Path(), [Path(f"{item.stem}.docx") for item in inputs]
+    if not args.skip_existing and (taken := next(filter(Path.exists, paths), None)):
+        raise SpeechError(f"{taken} exists, and may have been edited; to replace it, add -o .")
+    if paths:
+        report(f"writing {paths[0]}" + (f" and {len(paths) - 1} more" if paths[1:] else ""))
+
+
 class _StandardOutput:
     def __init__(self, args: argparse.Namespace, inputs: list["Input"]) -> None:
         if args.skip_existing:
@@ -114,11 +140,14 @@ class _StandardOutput:
             return
         if not (first := list(itertools.islice(transcription, 1))):
             transcription.result()  # raises, so that nothing is printed for an unreadable file
-        if len(self.inputs) > 1:
+        if len(self.inputs) > 1 and self._format != "rttm":  # whose lines name their recording
             show(f"==> {one_line(item.source)} <==\n")
-        segments = itertools.chain(first, transcription)
-        for piece in render_stream(segments, self._format, self._layout):
-            show(piece)
+        if self._format in STREAMED:
+            segments = itertools.chain(first, transcription)
+            for piece in render_stream(segments, self._format, self._layout):
+                show(piece)
+        else:
+            show(render(transcription.result(), self._format, self._layout, item.stem.as_posix()))
         if not transcription.result().segments:
             report(f"{name}: no speech was found")
 
@@ -143,4 +172,5 @@ class _Folder:
     def write(self, item: "Input", name: str, transcription: "Transcription") -> None:
         transcript = transcription.result()
         for kind, path in self._paths(item).items():
-            save(path, render(transcript, kind, self._layout), item.source, self._sources)
+            content = render(transcript, kind, self._layout, item.stem.as_posix())
+            save(path, content, item.source, self._sources)

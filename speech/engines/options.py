@@ -13,6 +13,7 @@ TASKS = ("transcribe", "translate")
 CHANNEL_MODES = ("mix", "each")
 SEARCHES = ("greedy", "ctc", "attention", "joint")
 MAX_BEAM_SIZE = 32
+MAX_SPEAKERS = 100
 
 
 class SearchKeywords(TypedDict, total=False):
@@ -35,6 +36,9 @@ class Keywords(TypedDict, total=False):
     beam_size: int | None
     vad: bool
     channels: Literal["mix", "each"]
+    speakers: int | Literal["auto"] | None
+    speaker_names: Sequence[str]
+    speaker_model: str | os.PathLike[str] | None
     word_timestamps: bool  # faster-whisper's switch; here words always have times
     progress: Callable[[float, float | None], object] | None
     cancel: threading.Event | None
@@ -56,18 +60,36 @@ class Options:
     beam_size: int | None = None  # None is the model's own
     vad: bool = True
     channels: str = "mix"
+    speakers: int | str | None = None  # "auto", or how many there are
+    speaker_names: Sequence[str] = ()
+    speaker_model: str | os.PathLike[str] | None = None
     cancel: threading.Event | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         for name, choices in (("task", TASKS), ("channels", CHANNEL_MODES)):
             if (value := getattr(self, name)) not in choices:
                 raise SpeechError(f"{name} must be {' or '.join(choices)}, not {value!r}")
-        # One string is a list with commas, as on the command line.
-        listed = self.hotwords.split(",") if isinstance(self.hotwords, str) else self.hotwords
-        tidy = (" ".join(phrase.split()) for phrase in listed or ())
-        object.__setattr__(self, "hotwords", tuple(dict.fromkeys(filter(None, tidy))))
+        object.__setattr__(
+            self, "hotwords", tuple(dict.fromkeys(filter(None, _listed(self.hotwords))))
+        )
         if self.beam_size not in (None, *range(1, MAX_BEAM_SIZE + 1)):
             raise SpeechError(f"the beam size must be 1 to {MAX_BEAM_SIZE}, not {self.beam_size!r}")
+        self._settle_speakers()
+
+    def _settle_speakers(self) -> None:
+        """An empty name skips a speaker. Names, unless they are for channels, ask for speakers."""
+        names, speakers = _listed(self.speaker_names), self.speakers
+        while names and not names[-1]:
+            names.pop()
+        if speakers is None and (self.speaker_model or (names and self.channels == "mix")):
+            speakers = "auto"
+        counts = {str(count): count for count in range(1, MAX_SPEAKERS + 1)}
+        if speakers not in (None, "auto") and str(speakers) not in counts:
+            raise SpeechError(f"speakers must be auto or 1 to {MAX_SPEAKERS}, not {speakers!r}")
+        if len(names) > counts.get(str(speakers), len(names)):
+            raise SpeechError(f"there are {len(names)} speaker names, but speakers is {speakers}")
+        object.__setattr__(self, "speakers", counts.get(str(speakers), speakers))
+        object.__setattr__(self, "speaker_names", tuple(names))
 
     @property
     def cancelled(self) -> bool:
@@ -76,3 +98,9 @@ class Options:
     def check_cancel(self) -> None:
         if self.cancelled:
             raise CancelledError
+
+
+def _listed(items: Sequence[str] | None) -> list[str]:
+    """One string is a list with commas, as on the command line."""
+    listed = items.split(",") if isinstance(items, str) else items
+    return [" ".join(item.split()) for item in listed or ()]

@@ -24,17 +24,23 @@ class Cue:
     start: float
     end: float
     lines: list[str]
-    channel: int | None
+    segment: Segment  # that it is a part of
 
 
-def cues(segments: Iterable[Segment], width: int, count: int) -> Iterator[Cue]:
-    """Cues in order of their start, of at most `count` lines of `width` columns."""
+def cues(
+    segments: Iterable[Segment], width: int, count: int, *, named: bool = False
+) -> Iterator[Cue]:
+    """Cues in order of their start, of at most `count` lines of `width` columns.
+
+    If they are to be `named`, each first line leaves room for "[speaker] ".
+    """
     waiting: list[Cue] = []
     for segment in segments:
-        shape = _RIGHT_TO_LEFT if _is_right_to_left(segment.text) else "{}"
-        for words in _divide(_whole_words(segment.words), width, count, segment.language):
-            lines = list(map(shape.format, _balanced(words, width)))
-            waiting.append(Cue(words[0].start, words[-1].end, lines, segment.channel))
+        shape = _RIGHT_TO_LEFT if is_right_to_left(segment.text) else "{}"
+        indent = _columns(f"[{segment.speaker}] ") if named and segment.speaker else 0
+        for words in _divide(_whole_words(segment.words), width, count, segment.language, indent):
+            lines = list(map(shape.format, _balanced(words, width, indent)))
+            waiting.append(Cue(words[0].start, words[-1].end, lines, segment))
         # Another channel's next segment may start in the middle of this one.
         waiting.sort(key=lambda cue: cue.start)
         while len(waiting) > 1 and waiting[1].start <= segment.start:
@@ -69,14 +75,14 @@ def _whole_words(words: Sequence[Word]) -> Sequence[Word]:
 
 
 def _divide(
-    words: Sequence[Word], width: int, count: int, language: str | None
+    words: Sequence[Word], width: int, count: int, language: str | None, indent: int
 ) -> list[Sequence[Word]]:
     """Halve until each part fits, preferring to cut at a comma or a pause."""
-    fits = len(_wrap(words, width)) <= count and words[-1].end - words[0].start <= _LONGEST_S
-    if fits or len(words) == 1:
+    brief = words[-1].end - words[0].start <= _LONGEST_S
+    if (brief and len(_wrap(words, width, indent)) <= count) or len(words) == 1:
         return [words]
     columns = list(itertools.accumulate(_columns(word.word) for word in words))
-    parts = max(2, math.ceil(columns[-1] / (0.9 * width * count)))
+    parts = max(2, math.ceil(columns[-1] / max(1, 0.9 * width * count - indent)))
     target = columns[-1] * (parts // 2) / parts
 
     def awkwardness(cut: int) -> float:
@@ -89,29 +95,29 @@ def _divide(
 
     cut = min(range(1, len(words)), key=awkwardness)
     halves = words[:cut], words[cut:]
-    return [part for half in halves for part in _divide(half, width, count, language)]
+    return [part for half in halves for part in _divide(half, width, count, language, indent)]
 
 
-def _is_right_to_left(text: str) -> bool:
+def is_right_to_left(text: str) -> bool:
     """By its first letter or by most of them, unless it states its own direction."""
     kinds = list(map(unicodedata.bidirectional, text))
     rightwards = [kind == "L" for kind in kinds if kind in ("L", "R", "AL")] or [True]
     return "RLE" not in kinds and (not rightwards[0] or 2 * sum(rightwards) < len(rightwards))
 
 
-def _balanced(words: Sequence[Word], width: int) -> list[str]:
+def _balanced(words: Sequence[Word], width: int, indent: int) -> list[str]:
     """The fewest lines that fit, made as even as they can be."""
-    lines = _wrap(words, width)
+    lines = _wrap(words, width, indent)
     for narrower in range(_columns(_text(words)) // len(lines), width):
-        if len(even := _wrap(words, narrower)) == len(lines):
+        if len(even := _wrap(words, narrower, indent)) == len(lines):
             return even
     return lines
 
 
-def _wrap(words: Sequence[Word], width: int) -> list[str]:
+def _wrap(words: Sequence[Word], width: int, indent: int) -> list[str]:
     lines = [words[0].word.lstrip()]
     for word in words[1:]:
-        if _columns(lines[-1] + word.word) <= width:
+        if _columns(lines[-1] + word.word) + indent * (len(lines) == 1) <= width:
             lines[-1] += word.word
         else:
             lines.append(word.word.lstrip())

@@ -20,6 +20,7 @@ class Segment:
     words: tuple[Word, ...]
     channel: int | None = None
     language: str | None = None
+    speaker: str | None = None
 
     @property
     def start(self) -> float:
@@ -32,3 +33,18 @@ class Segment:
     @property
     def text(self) -> str:
         return "".join(word.word for word in self.words).strip()
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    """A stretch in which one person speaks. Different speakers' turns may overlap."""
+
+    start: float
+    end: float
+    speaker: str
+    channel: int | None = None
+
+
+def speaker_label(segment: Segment) -> str | None:
+    """Who a reader is told is speaking."""
+    return segment.speaker or (f"Channel {segment.channel}" if segment.channel else None)

@@ -6,9 +6,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from speech.errors import SpeechError
 from speech.formats.cues import LINE_COUNT, LINE_WIDTH, cues
-from speech.formats.segments import Segment
+from speech.formats.segments import Segment, speaker_label
 
 FORMATS = ("txt", "srt", "vtt", "tsv", "json")
 
@@ -23,10 +22,8 @@ class Layout:
 
 
 def render_stream(segments: Iterable[Segment], output_format: str, layout: Layout) -> Iterator[str]:
-    """The pieces of any format but JSON, each as soon as its segment has come."""
-    if output_format not in _STREAMED:
-        raise SpeechError(f"the format must be one of {', '.join(FORMATS)}, not {output_format!r}")
-    return _STREAMED[output_format](segments, layout)
+    """The pieces of txt, srt, vtt or tsv, each as soon as its segment has come."""
+    return STREAMED[output_format](segments, layout)
 
 
 def json_entry(segment: Segment, with_words: bool) -> dict[str, Any]:
@@ -34,6 +31,8 @@ def json_entry(segment: Segment, with_words: bool) -> dict[str, Any]:
     entry = {"start": segment.start, "end": segment.end, "text": text}
     if segment.language is not None:
         entry["language"] = segment.language
+    if segment.speaker is not None:
+        entry["speaker"] = segment.speaker
     if segment.channel is not None:
         entry["channel"] = segment.channel
     if with_words:
@@ -50,40 +49,50 @@ def one_line(text: str) -> str:
 
 def _txt(segments: Iterable[Segment], layout: Layout) -> Iterator[str]:
     for segment in segments:
-        label = "" if segment.channel is None else f"Channel {segment.channel}: "
-        yield f"{label}{one_line(segment.text)}\n"
+        label = f"{name}: " if (name := speaker_label(segment)) else ""
+        yield one_line(f"{label}{one_line(segment.text)}") + "\n"
 
 
 def _srt(segments: Iterable[Segment], layout: Layout) -> Iterator[str]:
-    for number, cue in enumerate(cues(segments, layout.line_width, layout.line_count), 1):
+    for number, cue in enumerate(cues(segments, layout.line_width, layout.line_count, named=True)):
         text = "\n".join(filter(None, map(one_line, cue.lines)))
+        if name := cue.segment.speaker or cue.segment.channel:
+            text = f"[{one_line(str(name))}] {text}"
         # SRT has no escapes, yet players obey <i>, {\an8}, \N and -->. This breaks each of them up.
         text = re.sub(r"[<{\\]|--(?=>)", rf"\g<0>{_WORD_JOINER}", text)
-        label = "" if cue.channel is None else f"[{cue.channel}] "
-        yield f"{number}\n{_clock(cue.start, ',')} --> {_clock(cue.end, ',')}\n{label}{text}\n\n"
+        yield f"{number + 1}\n{_clock(cue.start, ',')} --> {_clock(cue.end, ',')}\n{text}\n\n"
 
 
 def _vtt(segments: Iterable[Segment], layout: Layout) -> Iterator[str]:
     yield "WEBVTT\n\n"
     for cue in cues(segments, layout.line_width, layout.line_count):
         text = html.escape("\n".join(filter(None, map(one_line, cue.lines))), quote=False)
-        label = "" if cue.channel is None else f"<v Channel {cue.channel}>"
-        yield f"{_clock(cue.start, '.')} --> {_clock(cue.end, '.')}\n{label}{text}\n\n"
+        if name := speaker_label(cue.segment):
+            # Two hyphens before the tag's end would make the arrow that starts a new cue.
+            voice = html.escape(one_line(name), quote=False).replace("--", "-&#45;")
+            text = f"<v {voice}>{text}"
+        yield f"{_clock(cue.start, '.')} --> {_clock(cue.end, '.')}\n{text}\n\n"
 
 
 def _tsv(segments: Iterable[Segment], layout: Layout) -> Iterator[str]:
-    header = "start\tend\ttext\n"
+    headed = False
     for segment in segments:
-        text = one_line(segment.text)
-        if text.startswith(("=", "+", "-", "@")):  # a spreadsheet would run it as a formula
-            text = f"'{text}"
-        if text.startswith('"'):  # a reader would take it for a quoted field
-            text = '"' + text.replace('"', '""') + '"'
-        if segment.channel is not None:
-            header, text = header.replace("\n", "\tchannel\n"), f"{text}\t{segment.channel}"
-        yield f"{header}{round(segment.start * 1000)}\t{round(segment.end * 1000)}\t{text}\n"
-        header = ""
-    yield header
+        times = {"start": round(segment.start * 1000), "end": round(segment.end * 1000)}
+        row = times | {"text": segment.text, "channel": segment.channel, "speaker": segment.speaker}
+        cells = {key: _cell(str(value)) for key, value in row.items() if value is not None}
+        header, headed = "" if headed else "\t".join(cells) + "\n", True
+        yield header + "\t".join(cells.values()) + "\n"
+    if not headed:
+        yield "start\tend\ttext\n"
+
+
+def _cell(text: str) -> str:
+    text = one_line(text)
+    if text.startswith(("=", "+", "-", "@")):  # a spreadsheet would run it as a formula
+        return f"'{text}"
+    if text.startswith('"'):  # a reader would take it for a quoted field
+        return '"' + text.replace('"', '""') + '"'
+    return text
 
 
 def _clock(seconds: float, mark: str) -> str:
@@ -92,4 +101,4 @@ def _clock(seconds: float, mark: str) -> str:
     return f"{minutes // 60:02}:{minutes % 60:02}:{whole:02}{mark}{fraction:03}"
 
 
-_STREAMED = {"txt": _txt, "srt": _srt, "vtt": _vtt, "tsv": _tsv}
+STREAMED = {"txt": _txt, "srt": _srt, "vtt": _vtt, "tsv": _tsv}

@@ -46,7 +46,7 @@ class Assembler:
 
 def sentences(words: list[Word], channel: int | None) -> Iterator[Segment]:
     start = 0
-    for index in _breaks(words):
+    for index in word_breaks(words):
         before, after = words[index - 1 : index + 1]
         if (
             ends_sentence(before.word, after.word)
@@ -59,7 +59,7 @@ def sentences(words: list[Word], channel: int | None) -> Iterator[Segment]:
         yield Segment(tuple(words[start:]), channel)
 
 
-def _breaks(words: list[Word]) -> list[int]:
+def word_breaks(words: list[Word]) -> list[int]:
     """The words that a segment may start with. Without spaces, some are only part of a word."""
     text = "".join(word.word for word in words)
     if not is_unspaced(text):

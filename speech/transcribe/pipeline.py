@@ -4,6 +4,7 @@ Blocks are cut into chunks, chunks are gathered into rounds, and the engine take
 time. Rounds are counted in seconds of audio, so how fast the audio arrives changes nothing.
 """
 
+import functools
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -22,6 +23,7 @@ from speech.formats.transcript import Transcript
 from speech.transcribe.assembly import Assembler, sentences
 from speech.transcribe.chunking import Chunk, Chunker
 from speech.transcribe.recognition import encode_chunks, recognize_chunks
+from speech.transcribe.speakers.labelling import Labeller
 
 # A short round brings text soon. A long one is faster, since clips of like length share a batch.
 _SHORT_ROUND_S, _LONG_ROUND_S = 30, 240
@@ -37,6 +39,7 @@ class _Job:
 
     recording: Recording
     language: str | None
+    labeller: Labeller
     error: AudioError | None = None
     speech_s: float = 0
     assembler: Assembler = field(default_factory=Assembler)
@@ -82,8 +85,8 @@ class Transcription:
             raise self._job.error
         recording = self._job.recording
         duration_s, warnings = round(recording.duration_s, 3), tuple(recording.warnings)
-        kept, dropped = tuple(self._kept), tuple(self._dropped)
-        return Transcript(kept, self._job.language, duration_s, warnings, dropped)
+        kept, dropped, turns = tuple(self._kept), tuple(self._dropped), self._job.labeller.turns
+        return Transcript(kept, self._job.language, duration_s, warnings, dropped, turns)
 
     def _drain(self) -> None:
         for _ in self._segments:
@@ -121,11 +124,9 @@ def run(
 
     If they may be `endless`, every round is short, and no segment is kept for the result.
     """
-    steps = (
-        step
-        for recording in recordings
-        for step in _cut(_Job(recording, options.language), engine, options)
-    )
+    labeller = functools.partial(Labeller, options, engine.sample_rate)
+    jobs = (_Job(recording, options.language, labeller()) for recording in recordings)
+    steps = (step for job in jobs for step in _cut(job, engine, options))
     updates = (
         update for batch in _rounds(steps, endless) for update in _read(batch, engine, options)
     )
@@ -144,6 +145,7 @@ def _cut(job: _Job, engine: Engine[Any], options: Options) -> Iterator[_Step]:
         options.check_cancel()
         # A broadcast may gain or lose channels part-way; those absent are silent.
         block = np.pad(block, ((0, 0), (0, len(chunkers) - block.shape[1])))
+        job.labeller.feed(block)
         return [
             (None if mono else index + 1, chunk)
             for index, chunker in enumerate(chunkers)
@@ -201,7 +203,8 @@ def _read(steps: list[_Step], engine: Engine[Any], options: Options) -> Iterator
             if result.words:  # a language guessed from noise must not bind the speech that follows
                 job.language = language
             job.assembler.add(channel, chunk, result.words)
-        yield _Update(step, job.assembler.take(step.settled_s), dropped)
+        segments = job.labeller.take(job.assembler.take(step.settled_s), step.settled_s)
+        yield _Update(step, segments, dropped)
 
 
 def _languages(

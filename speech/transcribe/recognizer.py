@@ -45,9 +45,10 @@ class Recognizer:
 
     Audio is a path, "-" for standard input, a file's bytes or a binary file object. With
     `sample_rate`, it is an array, a tensor or an iterable of them. The options are `language`,
-    `task`, `initial_prompt`, `hotwords`, `beam_size`, `vad` and `channels`. `progress` is called
-    with the seconds done and the seconds in all, or None. Once the `threading.Event` given as
-    `cancel` is set, the work stops with `concurrent.futures.CancelledError`.
+    `task`, `initial_prompt`, `hotwords`, `beam_size`, `vad`, `channels`, `speakers`,
+    `speaker_names` and `speaker_model`. `progress` is called with the seconds done and the seconds
+    in all, or None. Once the `threading.Event` given as `cancel` is set, the work
+    stops with `concurrent.futures.CancelledError`.
     """
 
     def __init__(self, engine: Engine[Any]) -> None:

@@ -1,0 +1,85 @@
+"""Transcripts to read and edit, as Markdown and for Word: a paragraph for each turn."""
+
+import io
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from speech.formats.cues import is_right_to_left
+from speech.formats.segments import Segment, speaker_label
+from speech.formats.writers import one_line
+
+_PAUSE_S = 2.0  # ends a paragraph, if there are no speakers to do so
+# A paragraph that has lasted a minute ends at a breath, and after two minutes at any segment.
+_LONG_S, _BREATH_S, _LONGEST_S = 60, 0.5, 120
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    speaker: str | None
+    clock: str
+    text: str
+
+
+def paragraphs(segments: Iterable[Segment]) -> Iterator[Paragraph]:
+    held: list[Segment] = []
+    for segment in segments:
+        if held and _ends_before(held, segment):
+            yield _paragraph(held)
+            held = []
+        held.append(segment)
+    if held:
+        yield _paragraph(held)
+
+
+def _ends_before(held: list[Segment], segment: Segment) -> bool:
+    speaker = speaker_label(segment)
+    pause_s, length_s = segment.start - held[-1].end, held[-1].end - held[0].start
+    return (
+        speaker != speaker_label(held[0])
+        or (speaker is None and pause_s >= _PAUSE_S)
+        or length_s >= (_LONG_S if pause_s >= _BREATH_S else _LONGEST_S)
+    )
+
+
+def _paragraph(segments: list[Segment]) -> Paragraph:
+    minutes, seconds = divmod(int(segments[0].start), 60)
+    text = "".join(word.word for segment in segments for word in segment.words)
+    speaker = speaker_label(segments[0])
+    clock = f"[{minutes // 60:02}:{minutes % 60:02}:{seconds:02}]"
+    return Paragraph(speaker and one_line(speaker), clock, one_line(text))
+
+
+def markdown(segments: Iterable[Segment]) -> Iterator[str]:
+    """Text never starts a line, so only what is markup within a line needs escaping."""
+
+    def escaped(text: str) -> str:
+        return re.sub(r"[\\`*_\[\]<>&~|$]", r"\\\g<0>", text)
+
+    for index, paragraph in enumerate(paragraphs(segments)):
+        name = f"**{escaped(paragraph.speaker)}** " if paragraph.speaker else ""
+        gap = "\n" if index else ""
+        yield f"{gap}{name}{paragraph.clock} {escaped(paragraph.text)}\n"
+
+
+def word_document(segments: Iterable[Segment], title: str) -> bytes:
+    import docx
+
+    def legal(text: str) -> str:
+        return re.sub("[\ud800-\udfff\ufffe\uffff]", "\ufffd", text)  # XML cannot hold these
+
+    document = docx.Document()
+    properties = document.core_properties
+    properties.title, properties.author, properties.comments = legal(one_line(title))[:255], "", ""
+    for paragraph in paragraphs(segments):
+        written = document.add_paragraph()
+        if paragraph.speaker:
+            written.add_run(f"{legal(paragraph.speaker)} ").bold = True
+        written.add_run(f"{paragraph.clock} ").font.color.rgb = docx.shared.RGBColor(110, 110, 110)
+        said = written.add_run(legal(paragraph.text))
+        if is_right_to_left(paragraph.text):
+            said.font.rtl = True
+            written._p.get_or_add_pPr().append(docx.oxml.OxmlElement("w:bidi"))
+    content = io.BytesIO()
+    document.save(content)
+    return content.getvalue()

@@ -1,0 +1,1 @@
+"""Telling who speaks: windows are segmented, their voices linked, and words given to them."""

@@ -1,0 +1,102 @@
+"""A vector for the voice in a stretch of speech, from the shipped head or from an ONNX model."""
+
+import functools
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from speech.audio.resampling import Samples
+from speech.errors import SpeechError
+from speech.models.checkpoint import Checkpoint, load_weights, trained_model
+from speech.models.speaker.features import FRAME_SAMPLES, FrozenBlocks
+from speech.models.speaker.model import KIND, SpeakerConfig, SpeakerHead
+from speech.models.speaker.onnx_files import open_onnx
+from speech.nn.batches import padded
+from speech.runtime.device import choose_precision
+from speech.runtime.graph import inference
+from speech.settings import validated
+from speech.transcribe.speakers.segmentation import RATE, STEP
+
+Vectors = NDArray[np.floating]
+Steps = NDArray[np.intp]
+
+_BANDS, _FRAME, _FFT = 80, 400, 512
+_FEWEST_FRAMES = 50  # these networks pool over time, and fail on very little of it
+
+
+class Embedder(Protocol):
+    def __call__(self, samples: Samples, stretches: Sequence[Steps]) -> Vectors:
+        """A vector of length one for each of `stretches`, which lists steps of `samples`."""
+
+
+def load_embedder(model: str, threads: int) -> Embedder:
+    path = trained_model(model)
+    if path and path.suffix == ".safetensors":
+        return HeadEmbedder(path)
+    return OnnxEmbedder(model, threads)
+
+
+class HeadEmbedder:
+    def __init__(self, path: Path) -> None:
+        checkpoint, cpu = Checkpoint.load(path), torch.device("cpu")
+        if checkpoint.kind != KIND:
+            raise SpeechError(f"{path} is a {checkpoint.kind} model, not one for speakers")
+        config = validated(SpeakerConfig, checkpoint.config, path)
+        self._dtype = choose_precision("auto", cpu)
+        self._blocks = FrozenBlocks(config.whisper, config.blocks, cpu, self._dtype)
+        self._head = SpeakerHead(config, self._blocks.size).eval()
+        load_weights(self._head, checkpoint.weights, path)
+
+    def __call__(self, samples: Samples, stretches: Sequence[Steps]) -> Vectors:
+        frames = self._blocks(torch.from_numpy(np.pad(samples, (0, -len(samples) % FRAME_SAMPLES))))
+        with inference(self._dtype):
+            crops = [frames[np.unique(steps * STEP // FRAME_SAMPLES)] for steps in stretches]
+            return self._head.embed(*padded(crops)).numpy()
+
+
+class OnnxEmbedder:
+    """As WeSpeaker and 3D-Speaker export them: Kaldi's filter banks in, (B, T, 80), vectors out."""
+
+    def __init__(self, model: str, threads: int) -> None:
+        self._session = open_onnx(model, threads)
+        first, *others = self._session.get_inputs()
+        shape = [size if isinstance(size, int) else None for size in first.shape]
+        if others or shape[1:] != [None, _BANDS] or first.type != "tensor(float)":
+            raise SpeechError(
+                f"{model} is not a WeSpeaker-style model: its one input must be floats of the "
+                f"shape (batch, frames, {_BANDS}), not {tuple(first.shape)}"
+            )
+        self._input = first.name
+
+    def __call__(self, samples: Samples, stretches: Sequence[Steps]) -> Vectors:
+        margin = (_FRAME - STEP) // 2
+        banks = filter_banks(torch.from_numpy(np.pad(samples, margin))).numpy()
+        vectors = []
+        for steps in stretches:
+            chosen = banks[np.resize(steps, max(len(steps), _FEWEST_FRAMES))]
+            outputs = self._session.run(None, {self._input: (chosen - chosen.mean(0))[None]})
+            vectors.append(outputs[0].ravel())
+        return torch.nn.functional.normalize(torch.from_numpy(np.stack(vectors))).numpy()
+
+
+def filter_banks(samples: Tensor) -> Tensor:
+    """Kaldi's log-mel energies with a Hamming window and no dither, (T, 80)."""
+    frames = (samples * 32768).unfold(0, _FRAME, STEP)
+    frames = frames - frames.mean(1, keepdim=True)
+    frames = frames - 0.97 * torch.cat([frames[:, :1], frames[:, :-1]], 1)
+    spectrum = torch.fft.rfft(frames * torch.hamming_window(_FRAME, periodic=False), _FFT)
+    energies: Tensor = spectrum.abs().square() @ _kaldi_filters().T
+    return energies.clamp(min=torch.finfo().eps).log()
+
+
+@functools.cache
+def _kaldi_filters() -> Tensor:
+    """Triangles that are straight on the mel scale, from 20 Hz up."""
+    mels = torch.log1p(torch.fft.rfftfreq(_FFT, 1 / RATE) / 700)
+    edges = torch.linspace(np.log1p(20 / 700), mels[-1], _BANDS + 2)
+    return (1 - (mels - edges[1:-1, None]).abs() / (edges[1] - edges[0])).clamp(min=0)

@@ -1,0 +1,88 @@
+"""Giving one recording's segments their speakers, as the options ask."""
+
+import itertools
+import math
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+
+from speech.audio.resampling import Samples
+from speech.engines.options import Options
+from speech.formats.segments import Segment, Turn
+from speech.transcribe.speakers.attribution import attributed, joined
+from speech.transcribe.speakers.clustering import speakers_of
+from speech.transcribe.speakers.diarizer import Diarizer, load_speaker_models
+
+
+class Labeller:
+    """Hears the blocks that the recogniser hears, and is then handed its segments."""
+
+    def __init__(self, options: Options, rate: int) -> None:
+        self._options, self._rate = options, rate
+        model = os.fspath(options.speaker_model or "speakers")
+        self._models = load_speaker_models(model) if options.speakers else None
+        self._diarizers: list[Diarizer] = []
+        self._position = 0
+        self._held: list[Segment] = []
+        self.turns: tuple[Turn, ...] = ()
+
+    def feed(self, block: Samples) -> None:
+        """(T, channels). A block has at least the channels of the one before."""
+        if self._models:
+            self._diarizers += [
+                Diarizer(self._models, self._rate, self._position / self._rate)
+                for _ in range(len(self._diarizers), block.shape[1])
+            ]
+            self._position += len(block)
+            for diarizer, samples in zip(self._diarizers, block.T, strict=True):
+                diarizer.feed(samples)
+
+    def take(self, segments: list[Segment], settled_s: float) -> list[Segment]:
+        """Voices are linked over the whole recording, so segments are held until it is settled."""
+        if self._models:
+            self._held += segments
+            return self._finish() if settled_s == math.inf else []
+        if names := self._options.speaker_names:
+            named = dict(enumerate(names, 1))
+            return [
+                replace(s, speaker=named.get(s.channel or 0) or f"Channel {s.channel}")
+                for s in segments
+            ]
+        return segments
+
+    def _finish(self) -> list[Segment]:
+        turns, segments = self._turns(), list[Segment]()
+        for channel in dict.fromkeys(segment.channel for segment in self._held):
+            own = [segment for segment in self._held if segment.channel == channel]
+            # The recogniser may find words where the segmentation heard no voice at all.
+            heard = [turn for turn in turns if turn.channel == channel]
+            if not heard:
+                heard = joined(Turn(s.start, s.end, f"channel {channel}", channel) for s in own)
+                turns = joined(turns + heard)
+            segments += attributed(own, heard)
+        segments.sort(key=lambda segment: segment.start)
+        appearing = dict.fromkeys(segment.speaker for segment in segments)
+        names = dict(zip(appearing, self._names(), strict=False))
+        # A voice with no words, such as a laugh or music, is not a speaker.
+        self.turns = tuple(
+            replace(t, speaker=names[t.speaker]) for t in turns if t.speaker in names
+        )
+        self._held, self._diarizers = [], []
+        return [replace(segment, speaker=names[segment.speaker]) for segment in segments]
+
+    def _turns(self) -> list[Turn]:
+        apart, count = self._options.channels == "each", self._options.speakers
+        pieces = [
+            replace(piece, channel=number if apart else None)
+            for number, diarizer in enumerate(self._diarizers, 1)
+            for piece in diarizer.finish()
+        ]
+        speakers = speakers_of(pieces, count if isinstance(count, int) else None)
+        return joined(
+            Turn(piece.start_s, piece.end_s, str(speaker), piece.channel)
+            for piece, speaker in zip(pieces, speakers, strict=True)
+        )
+
+    def _names(self) -> Iterator[str]:
+        given = itertools.chain(self._options.speaker_names, itertools.repeat(""))
+        return (name or f"Speaker {number}" for number, name in enumerate(given, 1))
