@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from speech.errors import AudioError, SpeechError
+from speech.formats.events import Final, Partial
 from speech.formats.segments import Segment, Word
 from speech.formats.transcript import Transcript
 from speech.wake.events import Command, Wake
@@ -11,7 +12,9 @@ __version__ = "0.1.0"
 __all__ = [
     "AudioError",
     "Command",
+    "Final",
     "Listener",
+    "Partial",
     "Recognizer",
     "Segment",
     "SpeechError",

@@ -133,14 +133,14 @@ def test_stitching_goes_by_the_clock_when_no_word_is_shared():
 
 def test_words_held_for_an_overlap_come_out_if_it_never_comes():
     assembler = Assembler()
-    assembler.add(None, all_speech(3, overlaps_next=True), said("One. Two three four five"))
+    assembler.add(None, all_speech(3, overlaps_next=True), said("One. Two three four five"), "en")
     assert [s.text for s in assembler.take(1)] == ["One."]
     assert [s.text for s in assembler.take(9)] == ["Two three four five"]
 
 
 def test_segments_end_at_sentences_but_not_at_titles():
     assembler = Assembler()
-    assembler.add(None, all_speech(5), said("Ask Mr. J. Smith. So do I. Why?"))
+    assembler.add(None, all_speech(5), said("Ask Mr. J. Smith. So do I. Why?"), "en")
     assert [s.text for s in assembler.take(9)] == ["Ask Mr. J. Smith.", "So do I.", "Why?"]
 
 

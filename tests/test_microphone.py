@@ -100,7 +100,7 @@ def mock(monkeypatch):
             raise RefusalError("Invalid sample rate")
         streams.append(SimpleNamespace(samplerate=rate, close=lambda **_: None))
         block, status = np.full((size, 2), 0.25, dtype), SimpleNamespace(input_overflow=False)
-        streams[-1].start = lambda: [callback(block, size, None, status) for _ in range(1550)]
+        streams[-1].start = lambda: [callback(block, size, None, status) for _ in range(300)]
         return streams[-1]
 
     def device(name, inputs):
@@ -120,11 +120,12 @@ def mock(monkeypatch):
     return module
 
 
-def test_it_falls_back_to_the_devices_format_and_counts_overflows(mock, caplog):
+def test_it_falls_back_to_the_devices_format_and_counts_overflows(mock, caplog, monkeypatch):
+    monkeypatch.setattr(microphone, "_QUEUE_S", 10)
     source = microphone.Microphone(None, 44_100)
     blocks = source.blocks(threading.Event())
     samples = next(blocks)
-    assert len(samples) == pytest.approx(60 * 44_100, rel=0.01)
+    assert len(samples) == pytest.approx(441_000, rel=0.01)
     assert samples[1000:] == pytest.approx(0.25, abs=1e-3)
     assert source.overflows == 50
     assert "50 overflows" in caplog.text

@@ -33,7 +33,9 @@ def arrivals(
 
     threading.Thread(target=read, name="speech-reader", daemon=True).start()
     try:
-        while not (stop and stop.is_set()):
+        stopped = False
+        while not stopped:
+            stopped = stop is not None and stop.is_set()  # what has come by then is not lost
             try:
                 entries = [ready.get(timeout=_POLL_S)]
             except queue.Empty:

@@ -35,7 +35,7 @@ _LARGEST_OGG_PAGE = 65_307
 
 
 @contextmanager
-def _opened(file: File) -> Iterator[Any]:
+def opened(file: File) -> Iterator[Any]:
     """A binary file at its start, or a pipe where it is."""
     with ExitStack() as stack:
         binary: Any = file
@@ -54,7 +54,7 @@ def _can_seek(binary: Any) -> bool:
 @contextmanager
 def open_container(source: File, *, live: bool = False) -> Iterator[InputContainer]:
     """If `live`, a pipe is never waited on. Errors do not name the file: its reader does."""
-    with _opened(source) as binary, ExitStack() as stack:
+    with opened(source) as binary, ExitStack() as stack:
         head, options = binary.read(12), _OPEN_OPTIONS
         if not head:
             raise AudioError("it is empty")
@@ -135,7 +135,7 @@ def is_cut_off(source: File, container: InputContainer, reached_s: float) -> boo
         return (container.duration or 0) / av.time_base > reached_s + _DURATION_TOLERANCE_S
     if kind not in ("wav", "ogg") or (container.size or 0) <= 0:  # a pipe has no size
         return False
-    with _opened(source) as file:
+    with opened(source) as file:
         size = file.seek(0, os.SEEK_END)
         file.seek(0)
         if kind == "wav":

@@ -10,7 +10,7 @@ from av.audio.frame import AudioFrame
 from av.audio.stream import AudioStream
 from av.container import InputContainer
 
-from speech.audio.container import File, is_cut_off, seek
+from speech.audio.container import File, is_cut_off, opened, seek
 from speech.audio.conversion import to_float
 from speech.audio.resampling import Samples
 from speech.errors import AudioError
@@ -23,6 +23,7 @@ _LONGEST_GAP_S = 3600
 _LONGEST_BROADCAST_GAP_S = 10
 _BROADCAST_FORMATS = {"mpegts", "mpeg"}
 _LEAD_IN_S = 1.0  # decoded before a span, since a lossy frame depends on those before it
+_RAW_BYTES = 1 << 15
 _DAMAGED = "the file is damaged; the parts that could be decoded were read"
 _SAMPLE_TYPES = {"u8": "u1", "s16": "i2", "s32": "i4", "s64": "i8", "flt": "f4", "dbl": "f8"}
 
@@ -45,6 +46,16 @@ def decode_track(
         frames = itertools.chain(first, frames)
     pieces = _on_the_clock(frames, container.format.name, clock_s, warn)
     return _part(pieces, origin_s + start_s - clock_s, wanted_s) if span_s else pieces
+
+
+def decode_raw(file: File, rate: int) -> Iterator[Piece]:
+    """Headerless 16-bit little-endian mono, as soon as it can be read."""
+    with opened(file) as binary:
+        odd = b""
+        while data := binary.read1(_RAW_BYTES):
+            data = odd + data
+            odd = data[len(data) // 2 * 2 :]
+            yield rate, to_float(np.frombuffer(data, "<i2", len(data) // 2))[:, None]
 
 
 def _frames(

@@ -15,7 +15,7 @@ from speech.audio.conversion import LIVE_BLOCK_S, LiveInput
 from speech.audio.resampling import Samples
 from speech.errors import SpeechError
 
-_QUEUE_S = 60  # that the reader may fall behind, while a large model transcribes a command
+_QUEUE_S = 600  # that the reader may fall behind, with a large model on a slow machine
 _STALL_S = 2  # without a block, the device is taken to be gone
 _RETRY_S = 1
 _REPORT_EVERY_S = 5
@@ -141,8 +141,9 @@ class Microphone:
     def _until_gone(self, stream: Any, stop: threading.Event) -> Iterator[Samples]:
         rate = round(stream.samplerate)
         converted = LiveInput(rate, self._rate)
-        heard_at, zeros_s = time.monotonic(), 0.0
-        while not stop.is_set():
+        heard_at, zeros_s, stopped = time.monotonic(), 0.0, False
+        while not stopped:
+            stopped = stop.is_set()  # what has come by then is not lost
             try:
                 block = self._queue.get(timeout=0.2)
             except queue.Empty:

@@ -28,7 +28,7 @@ from speech.audio.conversion import (
     to_float,
     whole_rate,
 )
-from speech.audio.decoding import Piece, decode_track
+from speech.audio.decoding import Piece, decode_raw, decode_track
 from speech.audio.resampling import Samples
 from speech.errors import AudioError
 
@@ -39,7 +39,7 @@ Array: TypeAlias = "NDArray[Any] | Tensor"
 Audio: TypeAlias = "str | os.PathLike[str] | bytes | IO[bytes] | Array | Iterable[Array]"
 # Pieces read ahead, most of them tens of milliseconds long. A recorder that writes to a full pipe
 # loses audio, so a live one is given minutes.
-_AHEAD, _LIVE_AHEAD = 64, 4096
+_AHEAD, _LIVE_AHEAD = 16, 4096
 
 
 class Recording:
@@ -47,7 +47,8 @@ class Recording:
 
     `warnings` and `duration_s` are complete once the samples have run out. `span_s` is the start
     and the length of the only part of a file to read. If `live`, samples are not held back,
-    and a block is all that has arrived since the last.
+    and a block is all that has arrived since the last. A `raw` file has no header, and is
+    16-bit little-endian mono at `sample_rate`.
     """
 
     def __init__(
@@ -57,8 +58,9 @@ class Recording:
         span_s: tuple[float, float] | None = None,
         *,
         live: bool = False,
+        raw: bool = False,
     ) -> None:
-        self._sample_rate, self._span_s, self._live = sample_rate, span_s, live
+        self._sample_rate, self._span_s, self._live, self._raw = sample_rate, span_s, live, raw
         self._file: File | None = None
         self._arrays: Iterable[Any] = ()
         self._whole = False
@@ -127,6 +129,9 @@ class Recording:
                     yield rate, np.concatenate([samples for _, samples in run])
 
     def _file_pieces(self, file: File) -> Iterator[Piece]:
+        if self._raw:
+            yield from decode_raw(file, whole_rate(self._sample_rate))
+            return
         with open_container(file, live=self._live) as container:
             self.expected_s = container.duration and container.duration / av.time_base
             yield from decode_track(file, audio_stream(container), self._span_s, self._warn)

@@ -4,13 +4,13 @@ import argparse
 import contextlib
 import dataclasses
 import json
-import logging
 
 from speech.cli.arguments import add_runtime_arguments
 from speech.cli.console import report, show
 from speech.cli.meter import meter
 from speech.cli.process import start_torch
 from speech.cli.program import Program
+from speech.cli.sources import add_source_arguments, recording_in
 from speech.cli.waking import add_wake_arguments
 from speech.errors import SpeechError
 from speech.formats.writers import one_line
@@ -19,9 +19,7 @@ from speech.wake.events import Command, Wake
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_wake_arguments(parser)
-    source = parser.add_argument_group("input").add_mutually_exclusive_group()
-    source.add_argument("--mic", metavar="NAME_OR_NUMBER", help="from `speech devices`")
-    source.add_argument("--input", metavar="FILE", help="a recording, or - for standard input")
+    add_source_arguments(parser)
     add = parser.add_argument_group("commands").add_argument
     add("--no-command", action="store_true", help="report only wakes")
     add("--timeout", type=float, default=5, metavar="SECONDS", help="to begin one (default: 5)")
@@ -37,11 +35,7 @@ def run(args: argparse.Namespace) -> int:
     if not args.wake:
         raise SpeechError("name a wake phrase to listen for, such as --wake 'hey kitchen'")
     program = None if args.exec is None else Program(args.exec)
-    if args.input is None:  # before the models, which take seconds to load
-        from speech.audio.microphone import choose_input
-
-        choose_input(args.mic)
-        logging.getLogger(choose_input.__module__).setLevel(logging.INFO)
+    recording = recording_in(args)
     start_torch(args.threads)
     from speech.wake.listener import Listener
 
@@ -55,8 +49,8 @@ def run(args: argparse.Namespace) -> int:
         language=args.language,
         device=args.device,
     )
-    events, phrase = listener.listen(args.input, mic=args.mic), ""
-    if args.input is None:
+    events, phrase = listener.listen(recording, mic=args.mic), ""
+    if recording is None:
         for text, phones in listener.phrases:
             report(f"say {text!r} ({phones})")
     with meter(listener), contextlib.closing(events):
@@ -65,7 +59,7 @@ def run(args: argparse.Namespace) -> int:
             phrase = event.phrase if isinstance(event, Wake) else phrase
             if program and (isinstance(event, Command) or args.no_command):
                 text = event.text if isinstance(event, Command) else phrase
-                program.submit(text, phrase, wait=args.input is not None)
+                program.submit(text, phrase, wait=recording is not None)
     return int(program is not None and not program.finish())
 
 

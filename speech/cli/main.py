@@ -18,6 +18,7 @@ from speech.errors import SpeechError
 _COMMANDS = {
     "transcribe": ("speech.cli.transcribe", "turn audio and video files into text or subtitles"),
     "align": ("speech.cli.align", "find the times of a transcript that you already have"),
+    "dictate": ("speech.cli.dictate", "show words as they are spoken, from a microphone or a pipe"),
     "listen": ("speech.cli.listen", "wait for a wake phrase, and transcribe the command after it"),
     "serve": ("speech.cli.serve", "offer OpenAI's audio API, Wyoming and a web page"),
     "devices": ("speech.cli.devices", "list the microphones"),

@@ -14,12 +14,15 @@ from speech.formats.writers import FORMATS, Layout
 
 
 def add_output_arguments(
-    parser: argparse.ArgumentParser, usual: str, formats: tuple[str, ...] = FORMATS
+    parser: argparse.ArgumentParser,
+    usual: str,
+    formats: tuple[str, ...] = FORMATS,
+    folder_help: str = "write DIR/STEM.FORMAT, not stdout",
 ) -> "argparse._ArgumentGroup":
     group = parser.add_argument_group("output")
     add = group.add_argument
     add("-f", "--output-format", choices=(*formats, "all"), default=usual, help=f"default: {usual}")
-    add("-o", "--output-dir", type=Path, metavar="DIR", help="write DIR/STEM.FORMAT, not stdout")
+    add("-o", "--output-dir", type=Path, metavar="DIR", help=folder_help)
     add("--word-timestamps", action="store_true", help="give each word's times in JSON")
     add("--max-line-width", type=positive, default=LINE_WIDTH, metavar="N", help="in subtitles")
     add("--max-line-count", type=positive, default=LINE_COUNT, metavar="N", help="in subtitles")

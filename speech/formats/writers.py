@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from speech.formats.cues import LINE_COUNT, LINE_WIDTH, cues
-from speech.formats.segments import Segment, speaker_label
+from speech.formats.segments import Segment, Word, speaker_label
 
 FORMATS = ("txt", "srt", "vtt", "tsv", "json")
 
@@ -36,10 +36,12 @@ def json_entry(segment: Segment, with_words: bool) -> dict[str, Any]:
     if segment.channel is not None:
         entry["channel"] = segment.channel
     if with_words:
-        entry["words"] = [
-            asdict(word) | {"probability": round(word.probability, 4)} for word in segment.words
-        ]
+        entry["words"] = json_words(segment.words)
     return entry
+
+
+def json_words(words: Iterable[Word]) -> list[dict[str, Any]]:
+    return [asdict(word) | {"probability": round(word.probability, 4)} for word in words]
 
 
 def one_line(text: str) -> str:

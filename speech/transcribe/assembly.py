@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from speech.formats.segments import Segment, Word
 from speech.text.words import ends_sentence, is_unspaced, unbreakable_parts
@@ -12,51 +13,73 @@ SEGMENT_PAUSE_S = 1.0  # ends a segment even inside a sentence
 LONGEST_SEGMENT_S = 25.0
 
 
+@dataclass(frozen=True)
+class _Open:
+    """The last words of a chunk, whose sentence the next may continue."""
+
+    words: list[Word]
+    language: str
+    until_s: float  # a chunk that starts later does not continue them
+    overlapped: bool
+
+
 class Assembler:
-    """Holds words back only while an overlapping chunk, or another channel, could come first."""
+    """Holds words back only while the next chunk could join them, or another channel come first."""
 
     def __init__(self) -> None:
-        self._open: dict[int | None, tuple[list[Word], float]] = {}  # and where their chunk ends
+        self._open: dict[int | None, _Open] = {}
         self._ready: list[Segment] = []
 
-    def add(self, channel: int | None, chunk: Chunk, words: list[Word]) -> None:
-        if channel in self._open:
-            earlier, end_s = self._open.pop(channel)
-            words = stitch(earlier, words, chunk.start_s, end_s)
-        segments = list(sentences(words, channel))
+    def add(self, channel: int | None, chunk: Chunk, words: list[Word], language: str) -> None:
+        if earlier := self._open.get(channel):
+            if earlier.overlapped:
+                words = stitch(earlier.words, words, chunk.start_s, earlier.until_s)
+            elif earlier.language == language:
+                words = earlier.words + words
+            else:
+                self._ready += sentences(earlier.words, channel, earlier.language)
+            del self._open[channel]
+        segments = list(sentences(words, channel, language))
         if chunk.overlaps_next:
-            shared_s = chunk.end_s - MAX_OVERLAP_S
-            held = [word for s in segments if s.end > shared_s for word in s.words]
-            segments = [s for s in segments if s.end <= shared_s]
-            self._open[channel] = held, chunk.end_s
-        self._ready += segments
+            done = [s for s in segments if s.end <= chunk.end_s - MAX_OVERLAP_S]
+            until_s = chunk.end_s
+        elif words and not ends_sentence(words[-1].word, language=language):
+            done, until_s = segments[:-1], words[-1].end + SEGMENT_PAUSE_S
+        else:
+            self._ready += segments
+            return
+        self._ready += done
+        held = [word for segment in segments[len(done) :] for word in segment.words]
+        self._open[channel] = _Open(held, language, until_s, chunk.overlaps_next)
 
     def take(self, settled_s: float) -> list[Segment]:
         """The segments that nothing can precede, given that no chunk starts before `settled_s`."""
-        for channel, (words, end_s) in list(self._open.items()):
-            if end_s <= settled_s:  # the chunk that overlapped it held no speech
-                self._ready += sentences(words, channel)
+        for channel, held in list(self._open.items()):
+            if held.until_s <= settled_s:
+                self._ready += sentences(held.words, channel, held.language)
                 del self._open[channel]
-        limit_s = min([settled_s, *(words[0].start for words, _ in self._open.values() if words)])
+        limit_s = min([settled_s, *(it.words[0].start for it in self._open.values() if it.words)])
         self._ready.sort(key=lambda segment: segment.start)
         taken = [segment for segment in self._ready if segment.start <= limit_s]
         del self._ready[: len(taken)]
         return taken
 
 
-def sentences(words: list[Word], channel: int | None) -> Iterator[Segment]:
+def sentences(
+    words: list[Word], channel: int | None, language: str | None = None
+) -> Iterator[Segment]:
     start = 0
     for index in word_breaks(words):
         before, after = words[index - 1 : index + 1]
         if (
-            ends_sentence(before.word, after.word)
+            ends_sentence(before.word, after.word, language)
             or after.start - before.end >= SEGMENT_PAUSE_S
             or before.end - words[start].start >= LONGEST_SEGMENT_S
         ):
-            yield Segment(tuple(words[start:index]), channel)
+            yield Segment(tuple(words[start:index]), channel, language)
             start = index
     if words:
-        yield Segment(tuple(words[start:]), channel)
+        yield Segment(tuple(words[start:]), channel, language)
 
 
 def word_breaks(words: list[Word]) -> list[int]:

@@ -9,10 +9,10 @@ from speech.audio.resampling import Samples
 from speech.audio.vad import FRAME_S, Vad, Verdicts, endpoint, frames_in, runs
 from speech.runtime.workers import one_thread
 
-_MARGIN = frames_in(0.4)  # kept on each side of speech, whose edges the VAD clips
-_LONG_PAUSE = frames_in(2.0)  # always ends a chunk
+MARGIN = frames_in(0.4)  # kept on each side of speech, whose edges the VAD clips
+LONG_PAUSE = frames_in(2.0)  # always ends a chunk
 _SHORT_PAUSE = frames_in(0.1)  # a shorter one may be a consonant inside a word
-_MIN_SPEECH = frames_in(0.1)
+MIN_SPEECH = frames_in(0.1)
 # Longer chunks give the model more context, but every token reads all of its chunk again.
 MAX_CHUNK_S = 20.0
 _MIN_CHUNK_SHARE = 0.3
@@ -109,7 +109,7 @@ class Chunker:
             with one_thread():
                 self._held = self._held.extended(block, *self._vad.feed(block, last=is_last))
             while chunk := self._next(is_last):
-                heard = self._keep_all or chunk.speech.sum() >= _MIN_SPEECH
+                heard = self._keep_all or chunk.speech.sum() >= MIN_SPEECH
                 if heard and chunk.samples.any():
                     chunks.append(chunk)
         return chunks
@@ -119,16 +119,16 @@ class Chunker:
         if not self._keep_all:
             speech = self._held.speech
             onset = int(speech.argmax()) if speech.any() else len(speech)
-            self._held = self._held.after(max(0, onset - _MARGIN))
+            self._held = self._held.after(max(0, onset - MARGIN))
             if onset == len(speech):
                 return None
         held, length = self._held, len(self._held.speech)
         stop = length if last and 0 < length <= self._longest else None
         if not self._keep_all:
-            end = endpoint(held.speech[: self._longest], _LONG_PAUSE)
+            end = endpoint(held.speech[: self._longest], LONG_PAUSE)
             if end is None and stop is not None:
                 end = runs(held.speech)[-1][1]
-            stop = None if end is None else min(end + _MARGIN, length)
+            stop = None if end is None else min(end + MARGIN, length)
         if stop is not None:
             self._held = held.after(stop)
             return held.before(stop)

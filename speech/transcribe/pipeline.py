@@ -5,8 +5,8 @@ time. Rounds are counted in seconds of audio, so how fast the audio arrives chan
 """
 
 import functools
+import itertools
 import math
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -22,7 +22,8 @@ from speech.formats.segments import Segment
 from speech.formats.transcript import Transcript
 from speech.transcribe.assembly import Assembler, sentences
 from speech.transcribe.chunking import Chunk, Chunker
-from speech.transcribe.recognition import encode_chunks, recognize_chunks
+from speech.transcribe.languages import Follower, Spoken, examine
+from speech.transcribe.recognition import recognize_chunks
 from speech.transcribe.speakers.labelling import Labeller
 
 # A short round brings text soon. A long one is faster, since clips of like length share a batch.
@@ -38,7 +39,7 @@ class _Job:
     """What the pipeline keeps of one recording."""
 
     recording: Recording
-    language: str | None
+    follower: Follower
     labeller: Labeller
     error: AudioError | None = None
     speech_s: float = 0
@@ -86,7 +87,7 @@ class Transcription:
         recording = self._job.recording
         duration_s, warnings = round(recording.duration_s, 3), tuple(recording.warnings)
         kept, dropped, turns = tuple(self._kept), tuple(self._dropped), self._job.labeller.turns
-        return Transcript(kept, self._job.language, duration_s, warnings, dropped, turns)
+        return Transcript(kept, self._job.follower.commonest, duration_s, warnings, dropped, turns)
 
     def _drain(self) -> None:
         for _ in self._segments:
@@ -125,7 +126,7 @@ def run(
     If they may be `endless`, every round is short, and no segment is kept for the result.
     """
     labeller = functools.partial(Labeller, options, engine.sample_rate)
-    jobs = (_Job(recording, options.language, labeller()) for recording in recordings)
+    jobs = (_Job(recording, Follower(options.language), labeller()) for recording in recordings)
     steps = (step for job in jobs for step in _cut(job, engine, options))
     updates = (
         update for batch in _rounds(steps, endless) for update in _read(batch, engine, options)
@@ -179,7 +180,8 @@ def _rounds(steps: Iterable[_Step], endless: bool) -> Iterator[list[_Step]]:
         count += len(step.chunks)
         short = first or endless or job.recording.arrives
         full = waited_s >= (_SHORT_ROUND_S if short else _LONG_ROUND_S) or count >= _ROUND_CHUNKS
-        sampled = job.language or job.speech_s >= _LANGUAGE_SAMPLE_S or step.settled_s == math.inf
+        enough = job.speech_s >= _LANGUAGE_SAMPLE_S or step.settled_s == math.inf
+        sampled = job.follower.commonest or enough
         if (full and sampled) or not count:
             yield batch
             batch, first, waited_s, count = [], first and not count, 0, 0
@@ -187,40 +189,32 @@ def _rounds(steps: Iterable[_Step], endless: bool) -> Iterator[list[_Step]]:
 
 
 def _read(steps: list[_Step], engine: Engine[Any], options: Options) -> Iterator[_Update]:
-    jobs = [step.job for step in steps for _ in step.chunks]
-    chunks = [chunk for step in steps for _, chunk in step.chunks]
-    encoded = encode_chunks(engine, chunks, options)
-    languages = _languages(jobs, chunks, encoded, engine)
-    results = zip(
-        recognize_chunks(engine, chunks, encoded, languages, options), languages, strict=True
-    )
-    del encoded
+    divided = _by_language(steps, engine, options)
+    spoken = [part for parts in divided for part in parts]
+    chunks, encoded = [clip.chunk for clip, _ in spoken], [clip.encoded for clip, _ in spoken]
+    languages, counts = [language for _, language in spoken], iter([len(p) for p in divided])
+    found = recognize_chunks(engine, chunks, encoded, languages, options)
+    results = zip(chunks, languages, found, strict=True)
+    del divided, spoken, encoded
     for step in steps:
         job, dropped = step.job, list[Segment]()
-        for channel, chunk in step.chunks:
-            result, language = next(results)
-            dropped += sentences(result.dropped, channel)
-            if result.words:  # a language guessed from noise must not bind the speech that follows
-                job.language = language
-            job.assembler.add(channel, chunk, result.words)
+        for channel, _ in step.chunks:
+            for chunk, language, result in itertools.islice(results, next(counts)):
+                dropped += sentences(result.dropped, channel)
+                job.follower.note(language, result.words, channel)
+                job.assembler.add(channel, chunk, result.words, language)
         segments = job.labeller.take(job.assembler.take(step.settled_s), step.settled_s)
         yield _Update(step, segments, dropped)
 
 
-def _languages(
-    jobs: list[_Job], chunks: list[Chunk], encoded: list[Any], engine: Engine[Any]
-) -> list[str]:
-    """Each chunk's language: its job's, or a vote of the job's first chunks by their speech."""
-    sampled_s = dict.fromkeys(jobs, 0.0)
-    voters = []
-    for index, (job, chunk) in enumerate(zip(jobs, chunks, strict=True)):
-        if job.language is None and sampled_s[job] < _LANGUAGE_SAMPLE_S:
-            sampled_s[job] += chunk.duration_s if chunk.speech.any() else 0
-            voters.append(index)
-    votes: dict[_Job, Counter[str]] = {job: Counter() for job in jobs}
-    for index, odds in zip(
-        voters, engine.detect_language([encoded[i] for i in voters]), strict=True
-    ):
-        weight = float(chunks[index].probabilities.sum())
-        votes[jobs[index]].update({code: weight * share for code, share in odds.items()})
-    return [job.language or votes[job].most_common(1)[0][0] for job in jobs]
+def _by_language(steps: list[_Step], engine: Engine[Any], options: Options) -> list[list[Spoken]]:
+    """Each chunk of the round, encoded, and cut wherever its language changes."""
+    again = functools.partial(examine, engine, options=options)
+    clips = iter(again([chunk for step in steps for _, chunk in step.chunks]))
+    divided = []
+    for job, run in itertools.groupby(steps, lambda step: step.job):
+        own = list(run)
+        channels = [channel for step in own for channel, _ in step.chunks]
+        more = own[-1].settled_s < math.inf
+        divided += job.follower.divide([next(clips) for _ in channels], channels, again, more=more)
+    return divided

@@ -14,6 +14,7 @@ from speech.errors import AudioError, SpeechError
 from speech.formats.segments import Segment
 from speech.formats.transcript import Transcript
 from speech.transcribe import pipeline
+from speech.transcribe.live import LiveSession
 from speech.transcribe.pipeline import Transcription
 
 
@@ -92,6 +93,17 @@ class Recognizer:
             raise SpeechError("this takes a list of recordings; for one, use transcribe")
         return self._run(audio, sample_rate, options)
 
+    def live(self, *, sample_rate: int, **options: Unpack[Keywords]) -> LiveSession:
+        """Begin a session that is fed audio as it is spoken, and answers with words at once."""
+        return LiveSession(self._engine, self._options(options), sample_rate)
+
+    def _options(self, keywords: Keywords) -> Options:
+        check_keywords(keywords, ["sample_rate"], Keywords)
+        given: dict[str, Any] = dict(keywords)
+        given.pop("word_timestamps", None)
+        given.pop("progress", None)
+        return self._engine.resolve(Options(**given))
+
     def _run(
         self,
         audio: Iterable["Audio | Recording"],
@@ -100,11 +112,7 @@ class Recognizer:
         *,
         endless: bool = False,
     ) -> Iterator[Transcription]:
-        check_keywords(keywords, ["sample_rate"], Keywords)
-        given: dict[str, Any] = dict(keywords)
-        given.pop("word_timestamps", None)
-        progress = given.pop("progress", None)
-        options = self._engine.resolve(Options(**given))
+        options, progress = self._options(keywords), keywords.get("progress")
         recordings = (_recording(item, sample_rate) for item in audio)
         return pipeline.run(self._engine, recordings, options, progress, endless=endless)
 

@@ -69,7 +69,7 @@ class Listener:
 
     def listen(
         self,
-        audio: "Audio | None" = None,
+        audio: "Audio | Recording | None" = None,
         *,
         sample_rate: int | None = None,
         mic: str | int | None = None,
@@ -83,7 +83,9 @@ class Listener:
         self._stop = stop = threading.Event()
         if audio is None:
             return self._events(Microphone(mic, SAMPLE_RATE).blocks(stop), stop)
-        return self._events(_samples(Recording(audio, sample_rate, live=True), stop), stop)
+        if not isinstance(audio, Recording):
+            audio = Recording(audio, sample_rate, live=True)
+        return self._events(_samples(audio, stop), stop)
 
     def stop(self) -> None:
         """End the current `listen`, from any thread."""

@@ -1,0 +1,135 @@
+"""`speech dictate`."""
+
+import argparse
+import contextlib
+import os
+import signal
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from speech.cli.arguments import add_runtime_arguments
+from speech.cli.captions import Captions, captions
+from speech.cli.console import report
+from speech.cli.outputs import add_output_arguments, formats_in, layout_in, save
+from speech.cli.process import start_torch
+from speech.cli.program import Program
+from speech.cli.recognition import add_recognition_arguments, engine_from, options_in
+from speech.cli.sources import add_source_arguments, recording_in
+from speech.engines.options import TASKS
+from speech.errors import SpeechError
+from speech.formats.transcript import EVERY_FORMAT, render
+
+if TYPE_CHECKING:
+    from speech.audio.reading import Recording
+    from speech.audio.resampling import Samples
+    from speech.transcribe.live import LiveSession
+
+_RATE = 16_000
+_SLOW_STEP_S, _SLOW_STEPS = 1.0, 3  # so many steps this slow in a row are worth a message
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_source_arguments(parser)
+    add = add_recognition_arguments(parser).add_argument
+    add("--model", default="base", help="as for transcribe (default: base)")
+    add("--task", choices=TASKS, default="transcribe", help="translate gives English")
+    add("--initial-prompt", metavar="TEXT", help="text whose spellings and style to follow")
+    add = add_output_arguments(parser, "txt", EVERY_FORMAT, "save the session there").add_argument
+    add("--json", action="store_true", help="print one JSON object a line")
+    add("--exec", metavar="PROGRAM", help="run it for each sentence, which is its standard input")
+    add_runtime_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    options = options_in(args, task=args.task, initial_prompt=args.initial_prompt)
+    if args.output_format != "txt" and not args.output_dir:
+        raise SpeechError("--output-format is that of the saved session, and needs --output-dir")
+    formats, recording = formats_in(args), recording_in(args)
+    program = None if args.exec is None else Program(args.exec)
+    start_torch(args.threads)
+    from speech.transcribe.recognizer import Recognizer
+
+    session = Recognizer(engine_from(args)).live(sample_rate=_RATE, **vars(options))
+    is_file = recording is not None and not recording.arrives
+    stem = Path(args.input).stem if is_file else time.strftime("dictation-%Y-%m-%d-%H%M%S")
+
+    def on_sentence(text: str) -> None:
+        if program:
+            program.submit(text, "", wait=True)
+
+    try:
+        # Stopping is how a microphone or a pipe ends. A file that is stopped is incomplete.
+        with _stopping(not is_file) as stop, captions(args.json, on_sentence) as shown:
+            _follow(session, _blocks(recording, args.mic, stop), shown, paced=not is_file)
+    finally:  # whatever went wrong, what was said is kept
+        if args.output_dir and (transcript := session.transcript()).duration:
+            for kind in formats:
+                path = args.output_dir / f"{stem}.{kind}"
+                content = render(transcript, kind, layout_in(args), stem)
+                save(path, content, stem, {os.path.realpath(args.input or "")})
+                report(f"saved {path}")
+    return int(program is not None and not program.finish())
+
+
+def _blocks(
+    recording: "Recording | None", mic: str | None, stop: threading.Event
+) -> Iterator["Samples"]:
+    from speech.audio.microphone import Microphone
+
+    if recording is None:
+        yield from Microphone(mic, _RATE).blocks(stop)
+        return
+    yield from recording.blocks(_RATE, stop=stop)
+    for warning in recording.warnings:
+        report(f"{recording.name}: warning: {warning}")
+
+
+def _follow(
+    session: "LiveSession", blocks: Iterable["Samples"], shown: Captions, *, paced: bool
+) -> None:
+    slow_steps = 0
+    for block in blocks:
+        started = time.monotonic()
+        events = session.feed(block)
+        spent_s = time.monotonic() - started
+        for event in events:
+            shown.add(event)
+        if not session.speaking:
+            shown.end_sentence()
+        # A much longer block came from a pipe that is faster than speech.
+        slow = spent_s > max(_SLOW_STEP_S, len(block) / _RATE / 2)
+        slow_steps = slow_steps + 1 if slow else 0
+        if paced and slow_steps == _SLOW_STEPS:
+            report(
+                f"this machine cannot keep up, so words come about every {spent_s:.0f} s; "
+                "no audio is lost, and a smaller --model is quicker"
+            )
+            paced = False
+    for event in session.finish():
+        shown.add(event)
+    shown.end_sentence()
+
+
+@contextlib.contextmanager
+def _stopping(gently: bool) -> Iterator[threading.Event]:
+    """If `gently`, the first Ctrl-C or SIGTERM only sets the event. A second acts as usual."""
+    stop = threading.Event()
+    usual = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+
+    def restore() -> None:
+        for number, handler in usual.items():
+            signal.signal(number, handler)
+
+    def request(*_: object) -> None:
+        restore()
+        stop.set()
+
+    for number in usual if gently else ():
+        signal.signal(number, request)
+    try:
+        yield stop
+    finally:
+        restore()

@@ -1,0 +1,200 @@
+"""Transcribing speech as it is spoken.
+
+The last few seconds are decoded again at every step. A word becomes final once two steps in a row
+agree on it and enough audio has followed it, or once the speaker pauses. The first of those rules
+is LocalAgreement (Liu, Spanakis and Niehues, 2020).
+"""
+
+import itertools
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from speech.audio.conversion import LiveInput
+from speech.audio.resampling import Samples
+from speech.audio.vad import FRAME_S, Vad, frames_in, runs
+from speech.engines.engine import Engine
+from speech.engines.options import Options
+from speech.errors import SpeechError
+from speech.formats.events import Final, Partial
+from speech.formats.segments import Segment, Word
+from speech.formats.transcript import Transcript
+from speech.text.words import bare, ends_sentence
+from speech.transcribe.assembly import sentences
+from speech.transcribe.chunking import LONG_PAUSE, MARGIN, MAX_CHUNK_S, MIN_SPEECH, Chunk
+from speech.transcribe.languages import Follower, examine
+from speech.transcribe.recognition import recognize_chunks
+from speech.transcribe.stitching import continuation
+
+STEP_S = 0.45  # of new audio between decodings; shorter shows words sooner, and costs more
+_PAUSE = frames_in(0.45)  # makes every word final; shorter breaks more sentences in two
+_LOOKAHEAD_S = 0.9  # that must follow a word, since the model hears the edge of a clip badly
+_PATIENCE_S = 3.0  # after which a word is final even if the model still wavers
+# A window that is longer than the first is cut back, to final words that last at least the second.
+_WINDOW_S, _CONTEXT_S = 9.0, 2.5
+
+
+class LiveSession:
+    """One stream of speech; get one from `Recognizer.live`. It starts no thread and reads no clock.
+
+    A call to `feed` decodes once for every 20 s or less that it is given. So a caller that falls
+    behind catches up by passing all the audio that has arrived in one call.
+    """
+
+    def __init__(self, engine: Engine[Any], options: Options, sample_rate: float) -> None:
+        if options.channels != "mix" or not options.vad or options.speakers:
+            raise SpeechError("a live session mixes the channels, uses the VAD and has no speakers")
+        self._engine, self._options = engine, options
+        self._input, self._vad = LiveInput(sample_rate, engine.sample_rate), Vad(engine.sample_rate)
+        self._longest = frames_in(min(engine.longest_clip_s, MAX_CHUNK_S))
+        self._follower = Follower(options.language)
+        self._window = Chunk.empty(0, engine.sample_rate)
+        self._decoded_s = self._closed_s = 0.0  # the last step's end, and the last utterance's
+        self._context: list[Word] = []  # the final words in the window
+        self._tentative: list[Word] = []
+        self._said: list[Segment] = []
+        self._shown = self._language = ""
+
+    @property
+    def speaking(self) -> bool:
+        """Whether there is speech whose words are not all final."""
+        return bool(self._open_speech())
+
+    def feed(self, samples: Any) -> list[Partial | Final]:
+        """The events that follow from more audio, (T,) or (T, channels), of floats or integers."""
+        return self._advance(self._input.feed(samples), last=False)
+
+    def finish(self) -> list[Partial | Final]:
+        """The events that the end of the stream brings. Every word is then final."""
+        return self._advance(self._input.finish(), last=True)
+
+    def transcript(self) -> Transcript:
+        """All that is final so far."""
+        segments = tuple(
+            segment
+            for language, run in itertools.groupby(self._said, lambda said: said.language)
+            for segment in sentences([word for said in run for word in said.words], None, language)
+        )
+        return Transcript(segments, self._follower.commonest, round(self._window.end_s, 3))
+
+    def _advance(self, samples: Samples, *, last: bool) -> list[Partial | Final]:
+        self._window = self._window.extended(samples, *self._vad.feed(samples, last=last))
+        finals: list[Final] = []
+        while True:
+            self._drop_silence()
+            length = len(self._window.speech)
+            stop = min(length, self._longest)
+            heard = [(start, end) for start, end in self._open_speech() if start < stop]
+            ended = [end for _, end in heard if end <= stop and (last or end + _PAUSE <= length)]
+            if ended:
+                finals += self._close(ended[-1])
+            elif heard and length > stop:
+                finals += self._step(stop, patience_s=2 * _LOOKAHEAD_S)
+            else:
+                if heard and self._window.end_s - self._decoded_s >= STEP_S:
+                    finals += self._step(stop, _PATIENCE_S)
+                break
+        text = _text(self._tentative).rstrip(".…-")  # which the model puts at any clip's end
+        changed = text != ("" if finals else self._shown)
+        self._shown = text
+        return [*finals, Partial(text)] if changed else [*finals]
+
+    def _open_speech(self) -> list[tuple[int, int]]:
+        """The utterances that have not been closed, in frames of the window."""
+        first = max(0, self._frame(self._closed_s))
+        spans = runs(self._window.speech[first:], _PAUSE - 1)
+        return [(first + start, first + end) for start, end in spans]
+
+    def _drop_silence(self) -> None:
+        """After a long pause, what came before is no help to the model."""
+        utterances = self._open_speech()
+        onset = utterances[0][0] if utterances else len(self._window.speech)
+        if not self._context or onset - self._frame(self._context[-1].end) >= LONG_PAUSE:
+            self._cut(max(0, onset - MARGIN))
+        if not utterances:
+            self._decoded_s = self._window.end_s
+
+    def _close(self, end: int) -> list[Final]:
+        """Make final every word up to the frame at which an utterance ends."""
+        first = max(0, self._frame(self._closed_s))
+        heard = self._window.speech[first:end].sum() >= MIN_SPEECH or self._tentative
+        words = self._decode(min(end + MARGIN, len(self._window.speech))) if heard else []
+        self._closed_s = self._window.start_s + end * FRAME_S
+        # If the model now hears nothing, the words that it showed are a better guess.
+        finals = self._commit(words or self._settled(), closes=True)
+        self._tentative = []
+        self._shorten(self._closed_s)
+        return finals
+
+    def _settled(self) -> list[Word]:
+        return [word for word in self._tentative if word.probability > 0.5]
+
+    def _step(self, stop: int, patience_s: float) -> list[Final]:
+        words = self._decode(stop)
+        pairs = zip(words, self._tentative, strict=False)
+        agreed = len(list(itertools.takewhile(lambda pair: _same(*pair), pairs)))
+        # The last word waits for the next, which decides its punctuation.
+        ripe = sum(word.end <= self._decoded_s - _LOOKAHEAD_S for word in words[:-1])
+        overdue = sum(word.end <= self._decoded_s - patience_s for word in words)
+        count = max(min(agreed, ripe), overdue)
+        self._tentative = words[count:]
+        finals = self._commit(words[:count], closes=False)
+        self._shorten(self._decoded_s)
+        return finals
+
+    def _decode(self, stop: int) -> list[Word]:
+        """The words in the window's first `stop` frames that follow the final ones."""
+        engine, options, chunk = self._engine, self._options, self._window.before(stop)
+        (clip,) = examine(engine, [chunk], options)
+        self._language = self._follower.likeliest(clip)
+        (found,) = recognize_chunks(engine, [chunk], [clip.encoded], [self._language], options)
+        self._decoded_s = chunk.end_s
+        words = continuation(self._context, found.words)
+        if words and (not self._said or ends_sentence(self._said[-1].words[-1].word)):
+            # The model may by now have taken back a full stop that is already final.
+            capital = re.sub(r"\w", lambda letter: letter[0].title(), words[0].word, count=1)
+            words[0] = replace(words[0], word=capital)
+        return words
+
+    def _commit(self, words: list[Word], *, closes: bool) -> list[Final]:
+        if not words:
+            return []
+        self._context += words
+        self._said.append(Segment(tuple(words), language=self._language))
+        self._follower.note(self._language, words)
+        parts = [segment.words for segment in sentences(words, None, self._language)]
+        ends = [True] * (len(parts) - 1) + [closes or ends_sentence(words[-1].word)]
+        return [
+            Final(_text(part), part[0].start, part[-1].end, part, end)
+            for part, end in zip(parts, ends, strict=True)
+        ]
+
+    def _shorten(self, end_s: float) -> None:
+        """Cut the window between two final words, at a sentence's end or a pause if possible."""
+        window, context = self._window, self._context
+        if end_s - window.start_s <= _WINDOW_S:
+            return
+        open_s = self._tentative[0].start if self._tentative else end_s - _PATIENCE_S
+        gaps = [
+            (ends_sentence(before.word), after.start - before.end, (before.end + after.start) / 2)
+            for before, after in itertools.pairwise(context)
+            if end_s - _WINDOW_S + _CONTEXT_S <= after.start <= context[-1].end - _CONTEXT_S
+        ]
+        cut_s = max(gaps)[2] if gaps else min(open_s, end_s - _WINDOW_S + _CONTEXT_S)
+        self._cut(max(1, self._frame(cut_s)))
+
+    def _cut(self, frame: int) -> None:
+        self._window = self._window.after(frame)
+        self._context = [word for word in self._context if word.end > self._window.start_s]
+
+    def _frame(self, time_s: float) -> int:
+        return frames_in(time_s - self._window.start_s)
+
+
+def _same(word: Word, other: Word) -> bool:
+    return bare(word.word) == bare(other.word)
+
+
+def _text(words: Sequence[Word]) -> str:
+    return "".join(word.word for word in words)
