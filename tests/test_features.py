@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 import soundfile
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
 from speech.audio.augmentation import AugmentConfig, Augmenter, Change
 from speech.audio.reading import Recording
@@ -11,6 +13,7 @@ from speech.models.birnn.features import MelFeatures, load_features
 from speech.models.birnn.model import BiRNN
 from speech.text.vocabulary import Vocabulary
 from speech.training import feature_cache
+from tests.parakeets import random_checkpoint
 from tests.sounds import DATA, RATE, encode, noise, spoken, tone
 
 CPU = torch.device("cpu")
@@ -35,7 +38,8 @@ def test_sound_above_the_corpus_band_and_level_do_not_change_mel_features():
 @pytest.mark.parametrize("kind", ["convolutions", "whisper"])
 def test_a_padded_batch_equals_its_clips_alone(kind, frame_ms):
     torch.manual_seed(0)
-    config = BiRNNConfig(front_end={"kind": kind, "frame_ms": frame_ms}, encoder={"size": 8})
+    front = {"kind": kind, "frame_ms": frame_ms, "blocks": 2}
+    config = BiRNNConfig(front_end=front, encoder={"size": 8})
     features = whisper() if kind == "whisper" else MelFeatures(config.front_end)
     model = BiRNN(config, Vocabulary.characters(["ab"]), features).eval()
     clips = [torch.randn(length, features.size) for length in (70, 1, 32, 33, 13)]
@@ -43,6 +47,22 @@ def test_a_padded_batch_equals_its_clips_alone(kind, frame_ms):
     for row, index in enumerate(order):
         alone = next(model.encode_batches([clips[index]]))[1][0]
         torch.testing.assert_close(together[row, : lengths[row]], alone, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("frame_ms", [20, 80])
+def test_a_birnn_on_parakeet_has_a_frame_for_each_step(tmp_path, frame_ms):
+    front = {"kind": "parakeet", "model": str(random_checkpoint(tmp_path)), "layers": (2, 1)}
+    config = BiRNNConfig(front_end=front | {"frame_ms": frame_ms}, encoder={"size": 8})
+    exact, fast = (load_features(config.front_end, CPU, t) for t in (torch.float32, torch.int8))
+    sound = torch.from_numpy(noise(30.05))  # a little more than a window
+    clips = [exact(sound[:length]) for length in (10, RATE, len(sound))]
+    assert [clip.shape for clip in clips] == [(1, 64), (12, 64), (375, 64)]
+    assert (fast(sound[:RATE]) - clips[1]).abs().mean() < 0.1
+    model = BiRNN(config, Vocabulary.characters(["ab"]), exact).eval()
+    ((_, together, lengths),) = model.encode_batches(clips)
+    assert (lengths * frame_ms).tolist() == [80, 960, 30_000]
+    alone = next(model.encode_batches(clips[1:2]))[1][0]
+    torch.testing.assert_close(together[1, : lengths[1]], alone, atol=1e-4, rtol=0)
 
 
 def test_the_cache_is_keyed_by_weights_padding_augmentation_and_audio(tmp_path, monkeypatch):
@@ -113,3 +133,15 @@ def test_a_span_is_that_part_of_the_whole(tmp_path, container, codec):
         assert len(part) == 96_000
         assert np.abs(part - expected).mean() < 0.1 * np.abs(expected).mean()
     assert not len(Recording(path, span_s=(500, 2)).read(48_000))
+
+
+@given(st.integers(1, 200), st.floats(0.01, 0.5))
+def test_a_warp_keeps_the_length_the_ends_and_the_order(frames, most):
+    ramp = torch.arange(frames)[:, None].expand(-1, 8).float()
+    warped = Augmenter(AugmentConfig(time_warp=most, frequency_warp=most)).mask(ramp, 10)
+    torch.testing.assert_close(warped[[0, -1]], ramp[[0, -1]])
+    steps = warped.diff(dim=0)
+    assert (
+        (steps > 0.99 * (1 - most) / (1 + most)) & (steps < 1.01 * (1 + most) / (1 - most))
+    ).all()
+    assert frames < 100 or not torch.equal(warped, ramp)

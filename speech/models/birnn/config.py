@@ -11,22 +11,25 @@ SearchKind = Literal["greedy", "ctc", "attention", "joint"]
 
 
 class FrontEndConfig(Settings):
-    kind: Literal["convolutions", "whisper"] = "convolutions"
-    frame_ms: Annotated[int, Field(ge=20, le=40, multiple_of=20)] = 40  # of the RNN's steps
+    kind: Literal["convolutions", "whisper", "parakeet"] = "convolutions"
+    frame_ms: Annotated[int, Field(ge=20, le=80, multiple_of=20)] = 40  # of the RNN's steps
     # convolutions
     sample_rate: Annotated[int, Field(ge=8000, le=192_000, multiple_of=100)] = 44_100
     bands: Annotated[int, Field(ge=8, le=128)] = 80
     max_hz: Positive = 7600  # resampling has already dimmed the last 5% below a corpus's limit
     channels: Count = 32
-    # whisper
+    blocks: Natural = 0  # residual ones
+    # whisper and parakeet
     model: str = "base"
     layers: Annotated[tuple[Natural, ...], Field(min_length=1)] = (6,)
-    skip_padding: bool = True
+    skip_padding: bool = True  # Whisper's
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.max_hz > self.sample_rate / 2:
             raise ValueError("max_hz must be at most half of sample_rate")
+        if self.frame_ms not in (20, 40) and (self.kind, self.frame_ms) != ("parakeet", 80):
+            raise ValueError("frame_ms must be 20 or 40, or with Parakeet 80")
         return self
 
 

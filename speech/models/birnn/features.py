@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from speech.audio.spectrogram import Spectrogram
 from speech.errors import SpeechError
+from speech.models import hub
 from speech.models.birnn.config import FrontEndConfig
 from speech.models.whisper.checkpoint import find_checkpoint
 from speech.models.whisper.config import POSITION_SAMPLES, SAMPLE_RATE
@@ -58,8 +59,7 @@ class WhisperFeatures:
 
     def __init__(self, config: FrontEndConfig, whisper: FrozenWhisper) -> None:
         self._config, self._whisper = config, whisper
-        if max(config.layers) > (depth := self._whisper.config.encoder_layers):
-            raise SpeechError(f"model.front_end.layers must be 0 to {depth} for {config.model}")
+        _check_layers(config, whisper.config.encoder_layers)
         self.size = len(config.layers) * self._whisper.config.d_model
         self.cache_key = (
             f"whisper-1-{self._whisper.cache_key}-{config.layers}-{config.skip_padding}"
@@ -80,6 +80,31 @@ class WhisperFeatures:
         return side_by_side(layers, config.layers)
 
 
+class ParakeetFeatures:
+    """Chosen layers of Parakeet's frozen encoder, side by side."""
+
+    sample_rate = SAMPLE_RATE
+
+    def __init__(self, config: FrontEndConfig, device: torch.device, dtype: torch.dtype) -> None:
+        from speech.models.parakeet.checkpoint import REPOSITORIES, read_config
+        from speech.models.parakeet.layers import ParakeetLayers
+
+        folder = hub.find_folder(config.model, REPOSITORIES)
+        parakeet = read_config(folder)
+        _check_layers(config, parakeet.encoder_config.num_hidden_layers)
+        self._layers = ParakeetLayers(folder, config.layers, device, dtype)
+        self.hop_ms = round(1000 * parakeet.frame_s)
+        self.size = len(config.layers) * parakeet.encoder_config.hidden_size
+        self.cache_key = f"parakeet-1-{hub.fingerprint(folder)}-{dtype}-{config.layers}"
+
+    def __call__(self, samples: Tensor) -> Tensor:
+        hop = self.sample_rate * self.hop_ms // 1000
+        parts = _at_least(samples, hop).split(self._layers.longest_samples)
+        with torch.autocast(self._layers.device.type, enabled=False):
+            states = [self._layers(part)[:, : len(part) // hop] for part in parts]
+        return side_by_side(torch.cat(states, 1).unbind(), range(len(states[0])))
+
+
 def side_by_side(layers: Sequence[Tensor], chosen: Sequence[int]) -> Tensor:
     parts = (layers[layer].float() for layer in chosen)
     return torch.cat([nn.functional.layer_norm(x, x.shape[-1:]).half() for x in parts], -1)
@@ -87,9 +112,16 @@ def side_by_side(layers: Sequence[Tensor], chosen: Sequence[int]) -> Tensor:
 
 def load_features(config: FrontEndConfig, device: torch.device, dtype: torch.dtype) -> Features:
     """`dtype` is that of a pretrained encoder."""
-    if config.kind != "whisper":
+    if config.kind == "parakeet":
+        return ParakeetFeatures(config, device, dtype)
+    if config.kind == "convolutions":
         return MelFeatures(config, device)
     return WhisperFeatures(config, frozen_whisper(find_checkpoint(config.model), device, dtype))
+
+
+def _check_layers(config: FrontEndConfig, depth: int) -> None:
+    if max(config.layers) > depth:
+        raise SpeechError(f"model.front_end.layers must be 0 to {depth} for {config.model}")
 
 
 def _at_least(samples: Tensor, length: int) -> Tensor:

@@ -11,7 +11,7 @@ from speech.decoding.ctc import BLANK, align
 from speech.errors import SpeechError
 from speech.models.birnn.config import BiRNNConfig
 from speech.models.birnn.features import Features, load_features
-from speech.models.birnn.front_end import Convolutions, Stacking, shortened
+from speech.models.birnn.front_end import Convolutions, Splitting, Stacking
 from speech.models.checkpoint import Checkpoint, load_weights
 from speech.nn.attention_decoder import AttentionDecoder
 from speech.nn.batches import padded, plan
@@ -34,12 +34,16 @@ class BiRNN(nn.Module):
         self.config, self.vocabulary, self.features = config, vocabulary, features
         self.word_pairs = ""  # as in `Checkpoint`
         front, encoder = config.front_end, config.encoder
-        self.stride = front.frame_ms // features.hop_ms
-        self.front_end = (
-            Convolutions(features.size, front.channels, self.stride, encoder.size)
-            if front.kind == "convolutions"
-            else Stacking(features.size, self.stride, encoder.size, config.dropout)
-        )
+        stride, parts = front.frame_ms // features.hop_ms, features.hop_ms // front.frame_ms
+        self.front_end: nn.Module
+        if front.kind == "convolutions":
+            self.front_end = Convolutions(
+                features.size, front.channels, front.blocks, stride, encoder.size
+            )
+        elif stride:
+            self.front_end = Stacking(features.size, stride, encoder.size, config.dropout)
+        else:
+            self.front_end = Splitting(features.size, parts, encoder.size, config.dropout)
         self.encoder = RecurrentEncoder(
             encoder.cell, encoder.size, encoder.size, encoder.layers, config.dropout
         )
@@ -71,7 +75,7 @@ class BiRNN(nn.Module):
     def encode(self, features: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """Features, (B, T, D) with zeros in the padding, to states and their lengths."""
         features = nn.functional.pad(features.float(), (0, 0, 0, -features.shape[1] % _LENGTH_STEP))
-        hidden, lengths = self.front_end(features, lengths), shortened(lengths, self.stride)
+        hidden, lengths = self.front_end(features, lengths)
         return self.encoder(hidden, lengths)[:, : int(lengths.max())], lengths
 
     def encode_batches(self, clips: Sequence[Tensor]) -> Iterator[tuple[list[int], Tensor, Tensor]]:

@@ -1,5 +1,7 @@
 """The three networks of a token-and-duration transducer (Xu et al., 2023)."""
 
+from collections.abc import Iterator
+
 import torch
 from torch import Tensor, nn
 
@@ -42,12 +44,18 @@ class FastConformer(nn.Module):
 
         T is frames / subsampling_factor, rounded up. A padded batch needs its `lengths`, (B,).
         """
+        *_, hidden = self.layers(features, lengths)
+        return self.output(hidden)
+
+    def layers(self, features: Tensor, lengths: Tensor | None = None) -> Iterator[Tensor]:
+        """The first block's input, and then each block's output."""
         hidden, lengths = self.subsampling(features, lengths)
         mask = None if lengths is None else length_mask(lengths, hidden.shape[1])
         hidden = hidden * self.scale
         for block in self.blocks:
+            yield hidden
             hidden = block(hidden, mask)
-        return self.output(hidden)
+        yield hidden
 
     def tabulate_distances(self, reach: int) -> None:
         """Trade the ability to train, and to take more than `reach` frames, for speed."""
