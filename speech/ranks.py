@@ -34,12 +34,12 @@ def share(items: Sequence[Item]) -> Sequence[Item]:
 
 @contextmanager
 def joined(*, nccl: bool = False) -> Iterator[None]:
-    """Connect the ranks, for `gather` and for sharing gradients."""
-    if count() == 1:
-        yield
-        return
+    """Connect the ranks, for `gather` and for sharing gradients. It may be nested."""
     from torch import distributed
 
+    if count() == 1 or distributed.is_initialized():
+        yield
+        return
     distributed.init_process_group("cpu:gloo,cuda:nccl" if nccl else "gloo", timeout=_PATIENCE)
     yield
     gather(None)  # a rank that left early would break the others' connections

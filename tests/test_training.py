@@ -280,6 +280,8 @@ def test_each_recipe_overfits_when_shrunk(cli, toy, name):
         augment.time_masks_per_s=0 training.batch_size=8 training.warmup_steps=10 training.average=1
         training.learning_rate=1e-2 training.epochs=40 data.cache=true data.subwords=0
         model.front_end.bands=16 model.decoder.embedding_size=8 training.average_of=last"""
+    if read_recipe(name).get("model.front_end.kind") == "parakeet":  # too large for a test
+        shrunk += " model.front_end.kind=whisper model.front_end.frame_ms=40"
     status, _, err = cli("train", name, "--data", toy.data, "-o", "run", *shrunk.split())
     assert status == 0, err
     assert evaluate(cli, "run", toy.data / "train.jsonl")["cer"] < 10

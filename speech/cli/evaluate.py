@@ -21,6 +21,7 @@ from speech.cli.recognition import (
     refuse_speech_flags,
 )
 from speech.cli.waking import add_wake_arguments, wake_names
+from speech.engines.options import SearchKeywords
 from speech.errors import SpeechError
 from speech.text.json_lines import write_rows
 from speech.text.normalizers import NORMALIZERS
@@ -33,6 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help="a trained model, wake, or any model of transcribe")
     add("manifest", type=Path, metavar="MANIFEST", help="or turns, in a .rttm beside their audio")
+    add("--against", metavar="MODEL", help="another recogniser, to compare with")
     add("--json", action="store_true", help="print one JSON object")
     add("--normalizer", choices=NORMALIZERS, help="for speech (default: basic)")
     add("--worst", type=natural, default=5, metavar="N", help="utterances to show (default: 5)")
@@ -60,13 +62,15 @@ def run(args: argparse.Namespace) -> int:
     elif args.speakers or args.speaker_model or args.collar is not None:
         raise SpeechError("--speakers, --speaker-model and --collar are for turns in a .rttm file")
     scorers = {"seq2seq": _score_text, "trigger": _score_wake, "turns": _score_turns}
+    if args.against and kind in scorers:
+        raise SpeechError("--against compares two speech recognisers on a manifest")
     with ranks.joined():
         scorers.get(kind, _score_speech)(args)
     return 0
 
 
 def _utterances(args: argparse.Namespace) -> list["Utterance"]:
-    from speech.data.manifest import read_manifest
+    from speech.data.manifest import model_labels, read_manifest
     from speech.data.screening import Rejects, screen
 
     rejects = Rejects()
@@ -76,21 +80,40 @@ def _utterances(args: argparse.Namespace) -> list["Utterance"]:
     if rejects.names or not utterances:  # a score on the rest would pass for a score on all
         cause = "has utterances that cannot be used" if rejects.names else "is empty"
         raise SpeechError(f"{args.manifest} {cause}")
+    if caution := model_labels(utterances):
+        report(caution)
     return utterances
 
 
 def _score_speech(args: argparse.Namespace) -> None:
-    from speech.evaluation.error_rates import describe, error_report
+    from speech.evaluation.comparison import difference
+    from speech.evaluation.error_rates import describe, error_report, errors_in
     from speech.evaluation.hearing import hear
 
-    options = options_in(args)
+    options, normalizer = options_in(args), args.normalizer or "basic"
     utterances = _utterances(args)
-    engine, own = engine_from(args), ranks.share(utterances)
-    texts = hear(engine, own, engine.resolve(options))
-    heard = ranks.unshare(list(progress_bar(len(own), iterable=texts)))
+    engines, own = [engine_from(args)], ranks.share(utterances)
+    if args.against:  # the flags for a BiRNN's search would be refused by a pretrained model
+        others = {"model": args.against} | dict.fromkeys(SearchKeywords.__annotations__)
+        engines.append(engine_from(argparse.Namespace(**vars(args) | others)))
+    readings = [hear(engine, own, engine.resolve(options)) for engine in engines]
+    heard, *rivals = (
+        ranks.unshare(list(progress_bar(len(own), iterable=texts))) for texts in readings
+    )
     names, said = [u.id for u in utterances], [u.text for u in utterances]
-    result = error_report(names, said, heard, args.normalizer or "basic", args.worst)
-    lines = describe(result, shutil.get_terminal_size().columns)
+    result = error_report(names, said, heard, normalizer, args.worst)
+    lines = list(describe(result, shutil.get_terminal_size().columns))
+    for rival in rivals:
+        old, new = (errors_in(said, texts, normalizer) for texts in (rival, heard))
+        change = difference(old, new)
+        lines += ["", f"{old} for {args.against}", f"{new} for {args.model}", str(change)]
+        result["against"] = {
+            "model": args.against,
+            **error_report(names, said, rival, normalizer, 0),
+            "compared_on": new.metric.lower(),
+            "difference": round(change.points, 2),
+            "interval": [round(change.low, 2), round(change.high, 2)],
+        }
     _finish(args, result, lines, zip(names, said, heard, strict=True))
 
 

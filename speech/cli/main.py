@@ -23,7 +23,8 @@ _COMMANDS = {
     "serve": ("speech.cli.serve", "offer OpenAI's audio API, Wyoming and a web page"),
     "devices": ("speech.cli.devices", "list the microphones"),
     "train": ("speech.cli.train", "train a model from a recipe or a config file"),
-    "evaluate": ("speech.cli.evaluate", "score a model on a manifest"),
+    "evaluate": ("speech.cli.evaluate", "score a model on a manifest, or compare two"),
+    "export": ("speech.cli.export", "write an adapted Whisper in Hugging Face's format"),
     "generate": ("speech.cli.generate", "run a text model on an argument or on standard input"),
     "plot": ("speech.cli.plot", "draw what a trained model makes of one input"),
 }

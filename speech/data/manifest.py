@@ -4,7 +4,7 @@ import itertools
 import json
 import math
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -27,6 +27,7 @@ class Utterance:
     text: str
     offset_s: float | None = None
     speaker: str | None = None
+    labelled_by: str | None = None  # the model that wrote the text, if one did
 
     def recording(self) -> Recording:
         span_s = None if self.offset_s is None else (self.offset_s, self.duration_s)
@@ -43,6 +44,17 @@ class Utterance:
         if read.duration_s < self.duration_s - TOLERANCE_S:
             found = f"only {read.duration_s:.1f} s of {self.duration_s:.1f} s can be decoded"
             raise AudioError(f"{self.path}: {found}")
+
+
+def model_labels(utterances: Sequence[Utterance]) -> str:
+    """A caution if any of the texts are a model's, for whoever reads a score on them."""
+    models = [utterance.labelled_by for utterance in utterances if utterance.labelled_by]
+    if not models:
+        return ""
+    return (
+        f"{len(models)} of {len(utterances)} references were written by "
+        f"{' and '.join(sorted(set(models)))}, so they measure agreement with it, not accuracy"
+    )
 
 
 def default_id(name: str, offset_s: float | None) -> str:
@@ -84,6 +96,7 @@ def read_manifest(path: Path) -> list[Utterance]:
                 string_in(row, "text", place),
                 offset_s,
                 None if row.get("speaker") is None else str(row["speaker"]),
+                None if row.get("labelled_by") is None else str(row["labelled_by"]),
             )
         )
     return utterances
@@ -107,6 +120,7 @@ def write_manifest(
             "duration": round(utterance.duration_s, 3),
             "text": utterance.text,
             "speaker": utterance.speaker,
+            "labelled_by": utterance.labelled_by,
         }
         return {key: value for key, value in fields.items() if value is not None} | extra
 

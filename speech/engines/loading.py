@@ -14,8 +14,9 @@ from speech.engines.whisper import WhisperEngine
 from speech.errors import SpeechError
 from speech.files import file_identity
 from speech.models import hub
-from speech.models.checkpoint import trained_model
+from speech.models.checkpoint import model_kind, trained_model
 from speech.models.parakeet import checkpoint as parakeet_checkpoint
+from speech.models.whisper import adapters
 from speech.models.whisper import checkpoint as whisper_checkpoint
 from speech.models.whisper.frozen import frozen_whisper
 from speech.runtime.device import choose_device, choose_precision
@@ -40,7 +41,8 @@ def load_engine(
     place = choose_device(device)
     dtype = choose_precision(precision, place)
     given = {name: value for name, value in search.items() if value is not None}
-    if path := trained_model(model):
+    path = trained_model(model)
+    if path and model_kind(path) != adapters.KIND:
         if not skip_padding:
             raise SpeechError("a trained model keeps the padding mode that it was trained with")
         if not ctc:
@@ -49,9 +51,11 @@ def load_engine(
 
         return BiRNNEngine(path, place, dtype, given)
     if given:
-        raise SpeechError(f"{min(given)} is for models from `speech train`, not pretrained ones")
-    folder = hub.find_folder(model if isinstance(model, str) else Path(model), _REPOSITORIES)
-    files = frozenset(file_identity(path) for path in folder.iterdir() if path.is_file())
+        raise SpeechError(f"{min(given)} is for BiRNN models, not Whisper or Parakeet")
+    adaptation = adapters.Adaptation.load(path) if path else None
+    name = model if isinstance(model, str) else Path(model)
+    folder = adaptation.find_origin() if adaptation else hub.find_folder(name, _REPOSITORIES)
+    files = frozenset(file_identity(file) for file in folder.iterdir() if file.is_file())
     if parakeet_checkpoint.is_parakeet(folder):
         if not skip_padding:
             raise SpeechError("only Whisper pads its clips; Parakeet takes each at its own length")
@@ -59,8 +63,10 @@ def load_engine(
 
         return _shared((files, place, dtype), lambda: ParakeetEngine(folder, place, dtype))
     whisper = _shared(
-        (files, place, dtype, skip_padding),
-        lambda: WhisperEngine(frozen_whisper(folder, place, dtype), skip_padding=skip_padding),
+        (files, path and file_identity(path), place, dtype, skip_padding),
+        lambda: WhisperEngine(
+            frozen_whisper(folder, place, dtype), skip_padding=skip_padding, adaptation=adaptation
+        ),
     )
     if ctc and has_head(whisper.model):
         return _shared(whisper, lambda: CtcTimedEngine(whisper))

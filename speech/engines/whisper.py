@@ -18,6 +18,7 @@ from speech.engines.attention_times import timed_words, token_starts
 from speech.engines.engine import Capabilities, Engine, Recognition
 from speech.engines.options import Options
 from speech.errors import SpeechError
+from speech.models.whisper.adapters import Adaptation
 from speech.models.whisper.checkpoint import read_settings
 from speech.models.whisper.config import POSITION_SAMPLES, SAMPLE_RATE
 from speech.models.whisper.encoder import Pooled, levelled
@@ -52,9 +53,11 @@ class Clip:
 class WhisperEngine(Engine[Clip]):
     sample_rate = SAMPLE_RATE
 
-    def __init__(self, model: FrozenWhisper, *, skip_padding: bool) -> None:
+    def __init__(
+        self, model: FrozenWhisper, *, skip_padding: bool, adaptation: Adaptation | None = None
+    ) -> None:
         self.model, self.device, folder = model, model.device, model.folder
-        self._decoder = model.decoder
+        self._decoder = model.new_decoder(adaptation) if adaptation else model.decoder
         self.tokenizer = WhisperTokenizer(folder)
         self._skip_padding = skip_padding
         config, settings = self.model.config, read_settings(folder)

@@ -14,6 +14,7 @@ from speech.models.trigger.model import Trigger
 from speech.models.trigger.phone_net import PhoneNet
 from speech.nn.recurrent import length_mask
 from speech.text.vocabulary import END
+from speech.training.recognizers.student import Student
 from speech.training.task import Batch, DevMetric, TriggerBatch
 
 
@@ -32,6 +33,12 @@ def _token_errors(model: Seq2Seq, batch: Batch) -> tuple[int, int]:
     mask = length_mask(batch.target_lengths + 1, guesses.shape[1])
     wrong = guesses != nn.functional.pad(batch.targets, (0, 1), value=END)
     return int((wrong & mask).sum()), int(mask.sum())
+
+
+def _whisper_errors(model: Student, batch: Batch) -> tuple[int, int]:
+    """Under teacher forcing."""
+    wrong = model.mistakes(*batch)
+    return int(wrong.sum()), len(wrong)
 
 
 def _frame_errors(model: PhoneNet, batch: Batch) -> tuple[int, int]:
@@ -62,6 +69,7 @@ def _pair_errors(model: SpeakerHead, batch: Batch) -> tuple[int, int]:
 
 DEV_METRICS = {  # by the kind of model
     "birnn": DevMetric("CER", _character_errors),
+    "whisper": DevMetric("token errors", _whisper_errors),
     "seq2seq": DevMetric("token errors", _token_errors),
     "phones": DevMetric("frame errors", _frame_errors),
     "trigger": DevMetric("wake errors", _wake_errors),

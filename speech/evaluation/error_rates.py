@@ -7,7 +7,9 @@ from typing import Any
 import jiwer
 
 from speech.errors import SpeechError
+from speech.evaluation.comparison import Errors
 from speech.text.normalizers import NORMALIZERS
+from speech.text.words import is_unspaced
 
 _KINDS = ("substitutions", "deletions", "insertions")
 
@@ -36,6 +38,15 @@ def error_report(
         **{kind: getattr(words, kind) for kind in _KINDS},
         "worst": [row for row in ranked[:worst] if row["errors"]],
     }
+
+
+def errors_in(said: Sequence[str], heard: Sequence[str], normalizer: str) -> Errors:
+    """Each utterance's word errors, or its character errors if most are written without spaces."""
+    said, heard = (list(map(NORMALIZERS[normalizer], texts)) for texts in (said, heard))
+    unspaced = 2 * sum(map(is_unspaced, said)) > len(said)
+    result = (jiwer.process_characters if unspaced else jiwer.process_words)(said, heard)
+    counts = zip(map(_errors, result.alignments), map(len, result.references), strict=True)
+    return Errors("CER" if unspaced else "WER", list(counts))
 
 
 def _errors(chunks: list[jiwer.AlignmentChunk]) -> Any:

@@ -56,7 +56,7 @@ def _vocabulary(stored: dict[str, Any]) -> Vocabulary:
     return Vocabulary(tuple(stored["tokens"]), merges, stored.get("whole_words", False))
 
 
-def model_kind(model: str) -> str:
+def model_kind(model: str | os.PathLike[str]) -> str:
     path = trained_model(model)
     return Checkpoint.load(path).kind if path else "whisper"
 

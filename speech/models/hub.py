@@ -18,7 +18,7 @@ from speech.runtime.cache import Entry
 
 _WEIGHTS = "model.safetensors"
 _INDEX = "model.safetensors.index.json"
-_SETTINGS = [
+SETTINGS = [
     "config.json",
     "generation_config.json",
     "tokenizer.json",
@@ -55,7 +55,7 @@ def _from_hub(repository: str) -> Path:
                 return Path(cached).parent
         _log.warning("downloading %s from Hugging Face; this happens once", repository)
         # Weights come last, so that their presence shows that an earlier download was not cut off.
-        for patterns in (_SETTINGS, [_WEIGHTS, _INDEX, "model-*-of-*.safetensors"]):
+        for patterns in (SETTINGS, [_WEIGHTS, _INDEX, "model-*-of-*.safetensors"]):
             folder = huggingface_hub.snapshot_download(repository, allow_patterns=patterns)
     except Exception as error:  # the hub's errors share no base with its HTTP client's
         cause = str(error).strip().partition("\n")[0]
@@ -102,11 +102,14 @@ def read_weights(folder: Path, renames: Mapping[str, str]) -> dict[str, Tensor]:
             tensors = load_file(path)
         except (OSError, SafetensorError) as error:
             raise SpeechError(f"{path} is damaged: {error}") from error
-        for name, tensor in tensors.items():
-            for pattern, replacement in renames.items():
-                name = re.sub(pattern, replacement, name)
-            weights[name] = tensor
+        weights |= {renamed(name, renames): tensor for name, tensor in tensors.items()}
     return weights
+
+
+def renamed(name: str, renames: Mapping[str, str]) -> str:
+    for pattern, replacement in renames.items():
+        name = re.sub(pattern, replacement, name)
+    return name
 
 
 def fingerprint(folder: Path) -> str:

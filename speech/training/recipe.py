@@ -10,6 +10,7 @@ from speech.models.checkpoint import Checkpoint, trained_model
 from speech.settings import validated
 from speech.training.config import nested, read_recipe
 from speech.training.recognizers.birnn import SpeechRecipe, speech_task
+from speech.training.recognizers.whisper import WhisperRecipe, whisper_task
 from speech.training.speakers.task import SpeakerRecipe, speaker_task
 from speech.training.task import Task
 from speech.training.text.seq2seq import TextRecipe, text_task
@@ -17,8 +18,10 @@ from speech.training.transfer import inherited
 from speech.training.wake.phones import PhoneRecipe, phone_task
 from speech.training.wake.trigger import TriggerRecipe, trigger_task
 
-_KINDS: dict[str, type[SpeechRecipe | TextRecipe | PhoneRecipe | TriggerRecipe | SpeakerRecipe]] = {
+_Recipe = SpeechRecipe | WhisperRecipe | TextRecipe | PhoneRecipe | TriggerRecipe | SpeakerRecipe
+_KINDS: dict[str, type[_Recipe]] = {
     "birnn": SpeechRecipe,
+    "whisper": WhisperRecipe,
     "seq2seq": TextRecipe,
     "phones": PhoneRecipe,
     "trigger": TriggerRecipe,
@@ -32,6 +35,9 @@ def build_task(name: str, changes: dict[str, Any], data: Path, device: torch.dev
     if kind is None:
         raise SpeechError(f"{name}: kind must be one of {', '.join(_KINDS)}")
     recipe = validated(kind, nested(values | changes), name)
+    if isinstance(recipe, WhisperRecipe):
+        torch.manual_seed(recipe.training.seed)
+        return whisper_task(recipe, data, device)
     init = None
     if recipe.init:
         init = Checkpoint.load(trained_model(recipe.init) or Path(recipe.init).expanduser())

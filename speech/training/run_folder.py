@@ -13,8 +13,9 @@ from torch import Tensor
 
 from speech.errors import SpeechError
 from speech.files import write_lines
-from speech.models.checkpoint import Checkpoint, load_weights, read_tensors, write_tensors
+from speech.models.checkpoint import Checkpoint, read_tensors, write_tensors
 from speech.training.task import Task
+from speech.training.transfer import load_trained, trained_state
 
 # These say how far and how fast to go, and may differ when a run resumes.
 _ADJUSTABLE = {
@@ -80,12 +81,12 @@ class RunFolder:
                 weights[part] = tensor
             else:
                 moments.setdefault(int(owner), {})[part] = tensor
-        load_weights(self._task.model, weights, self._state_path)
+        load_trained(self._task.model, weights, self._state_path)
         optimizer.load_state_dict(optimizer.state_dict() | {"state": moments})
         return Progress(**header["progress"])
 
     def save(self, optimizer: torch.optim.Optimizer, progress: Progress) -> None:
-        tensors = {f"model/{name}": part for name, part in self._task.model.state_dict().items()}
+        tensors = {f"model/{name}": part for name, part in trained_state(self._task.model).items()}
         for index, moments in optimizer.state_dict()["state"].items():
             tensors |= {f"{index}/{name}": part for name, part in moments.items()}
         header = {"config": self._task.config, "data": self._digests, "progress": asdict(progress)}

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import torch
 from torch import Tensor, nn
 
+from speech.data.manifest import Utterance
 from speech.data.screening import Rejects
 from speech.models.checkpoint import Checkpoint
 from speech.nn.batches import padded
@@ -55,6 +56,15 @@ class Examples(Protocol):
 
 
 @dataclass(frozen=True)
+class Comparison:
+    """The models that a new recogniser must beat, and what they are all to hear."""
+
+    baselines: Sequence[str]
+    utterances: Sequence[Utterance]
+    language: str | None
+
+
+@dataclass(frozen=True)
 class Task:
     model: nn.Module  # takes a `Batch`'s parts, and returns named losses, "loss" among them
     describe: Callable[[], Checkpoint]  # the model as it stands
@@ -63,6 +73,7 @@ class Task:
     training: TrainingConfig
     config: dict[str, Any]  # all of the recipe's settings, under dotted keys
     rejects: dict[str, Rejects]  # for each split
+    comparison: Comparison | None = None  # for a recogniser
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import math
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -38,13 +38,18 @@ def train(task: Task, metric: DevMetric, output: Path, device: torch.device) -> 
     with ExitStack() as stack:
         if ranks.rank() == 0:
             stack.enter_context(folder.claimed())
-        if device.type == "cuda" and device.index is not None:
-            torch.cuda.set_device(device)
-        stack.enter_context(ranks.joined(nccl=device.type == "cuda"))
+        stack.enter_context(joined_on(device))
         trainer = _Trainer(task, metric, folder, device)
         stack.callback(trainer.monitor.close)
         trainer.run()
     return folder.model_path
+
+
+def joined_on(device: torch.device) -> AbstractContextManager[None]:
+    """Connect the ranks, each with its own `device`."""
+    if device.type == "cuda" and device.index is not None:
+        torch.cuda.set_device(device)
+    return ranks.joined(nccl=device.type == "cuda")
 
 
 class _Trainer:
@@ -97,10 +102,10 @@ class _Trainer:
         for split, rejects in task.rejects.items():
             for line in rejects.summary():
                 self.monitor.say(f"{split}: leaving out {line}")
-        weights = sum(parameter.numel() for parameter in task.model.parameters())
+        weights = sum(part.numel() for part in task.model.parameters() if part.requires_grad)
         self.monitor.say(
             f"{len(task.train.names)} training and {len(task.dev.names)} dev examples, "
-            f"{weights / 1e6:.2f} M weights, on {ranks.count()} x {self.device.type}"
+            f"{weights / 1e6:.2f} M weights to train, on {ranks.count()} x {self.device.type}"
         )
         if progress.step:
             self.monitor.say(f"resuming after epoch {progress.epoch}, at step {progress.step}")

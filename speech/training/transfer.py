@@ -1,9 +1,10 @@
 """Starting from another model's weights."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from speech.models.checkpoint import Checkpoint, load_weights
 from speech.settings import flattened
@@ -50,3 +51,19 @@ def transfer(init: Checkpoint, model: nn.Module, source: str) -> None:
         if name.startswith(_BY_TOKEN) and old is not None and old.shape[1:] == new.shape[1:]:
             weights[name] = torch.cat([old, new[len(old) :]])
     load_weights(model, weights, source)
+
+
+def trained_state(model: nn.Module) -> dict[str, Tensor]:
+    """The model's state without its frozen weights, which may be gigabytes."""
+    frozen = _frozen(model)
+    return {name: part for name, part in model.state_dict().items() if name not in frozen}
+
+
+def load_trained(model: nn.Module, weights: Mapping[str, Tensor], source: object) -> None:
+    """As `load_weights`, but the frozen ones need not be there."""
+    load_weights(model, _frozen(model) | dict(weights), source)
+
+
+def _frozen(model: nn.Module) -> dict[str, Tensor]:
+    named = model.named_parameters(remove_duplicate=False)
+    return {name: part for name, part in named if not part.requires_grad}

@@ -27,7 +27,7 @@ _NAMES = {
 REPOSITORIES = {name: f"openai/whisper-{size}" for name, size in _NAMES.items()}
 
 # Applied in order to the checkpoint's names.
-_RENAMES = {
+RENAMES = {
     r"^model\.": "",
     r"^proj_out": "decoder.output",
     r"embed_tokens\.weight": "embeddings",
@@ -91,7 +91,7 @@ def load_whisper(folder: Path) -> Whisper:
     """On the CPU, with its weights mapped from their files in the type that they were saved in."""
     with torch.device("meta"):
         model = Whisper(read_config(folder))
-    weights = hub.read_weights(folder, _RENAMES)
+    weights = hub.read_weights(folder, RENAMES)
     if "decoder.embeddings" in weights:
         weights.setdefault("decoder.output.weight", weights["decoder.embeddings"])
     load_weights(model, weights, folder, assign=True)

@@ -116,6 +116,20 @@ class WhisperDecoder(Decoder, nn.Module):
             memories += [memory.keys, memory.values, memory.scales]
         return [part for part in memories if part is not None]
 
+    def teach(self, tokens: Tensor, audio: Tensor, counts: Tensor) -> Tensor:
+        """Teacher forcing: `tokens`, (B, L), to hidden states, (B, L, D).
+
+        `audio`, (B, T, D), and `counts`, (B, T), are padded with zeros. `start` fills its batch in
+        place, which saves memory and would make the backward pass slow.
+        """
+        memories = self.project(audio)
+        bias, empty = (
+            key_bias(counts, memories[0].dtype)[:, None, None],
+            memories[0].detach()[:, :, :0],
+        )
+        state = DecoderState(bias, memories, [empty] * len(memories), list(range(len(tokens))))
+        return self(tokens, state)[0]
+
     def step(self, *arguments: Tensor) -> list[Tensor]:
         tokens, places, causal, rows, bias, *held = arguments
         past, memories = held[: 2 * len(self.blocks)], held[2 * len(self.blocks) :]

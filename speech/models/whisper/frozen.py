@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from speech.models import hub
+from speech.models.whisper.adapters import Adaptation
 from speech.models.whisper.checkpoint import alignment_heads, digest, load_whisper
 from speech.models.whisper.config import POSITION_SAMPLES
 from speech.models.whisper.decoder import Decoder, WhisperDecoder
@@ -52,16 +53,22 @@ class FrozenWhisper:
     @cached_property
     def decoder(self) -> Decoder:
         """Made when first needed, since a front end has no use for it."""
+        return self.new_decoder(None)
+
+    def new_decoder(self, adaptation: Adaptation | None) -> Decoder:
+        """Adapted models share the encoder with the stock one, and each has its own decoder."""
         folder, watched = self.folder, alignment_heads(self.folder)
 
         def load() -> WhisperDecoder:
             decoder = load_whisper(folder).decoder.requires_grad_(False)
+            if adaptation:
+                adaptation.merge_into(decoder)
             decoder.watched = watched
             return decoder
 
         if self.precision != torch.int8:
             return load().to(self.device, self.dtype)
-        entry = hub.cache_entry(folder, "decoder")
+        entry = adaptation.cache_entry() if adaptation else hub.cache_entry(folder, "decoder")
         return GraphDecoder(self.config, load, entry._replace(version=f"{entry.version}{watched}"))
 
     @cached_property

@@ -1,7 +1,5 @@
 """From a recipe and two manifests to a BiRNN and its examples."""
 
-import logging
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -10,34 +8,35 @@ import torch
 from pydantic import Field
 
 from speech.audio.augmentation import AugmentConfig, Augmenter
-from speech.data.manifest import Utterance, read_manifest
-from speech.data.screening import Rejects, screen
+from speech.data.manifest import Utterance
+from speech.data.screening import Rejects
 from speech.decoding.ctc import frames_needed
-from speech.errors import AudioError, SpeechError
+from speech.engines.engine import UNDETERMINED
+from speech.errors import SpeechError
 from speech.models.birnn.config import BiRNNConfig
-from speech.models.birnn.features import Features, load_features
+from speech.models.birnn.features import load_features
 from speech.models.birnn.model import BiRNN
 from speech.models.checkpoint import Checkpoint
 from speech.runtime.device import choose_precision
-from speech.settings import Natural, Positive, Settings, flattened
+from speech.settings import Settings, flattened
 from speech.text import ngram
 from speech.text.normalizers import NORMALIZERS
 from speech.text.vocabulary import Vocabulary
-from speech.training import feature_cache
-from speech.training.batching import seed_for
 from speech.training.config import TrainingConfig
-from speech.training.task import Batch, Task
+from speech.training.recognizers.examples import (
+    SpeechExamples,
+    UtteranceConfig,
+    read_split,
+    require_text,
+    spread,
+)
+from speech.training.task import Comparison, Task
 from speech.training.transfer import transfer
 
-_log = logging.getLogger(__name__)
 
-
-class DataConfig(Settings):
+class DataConfig(UtteranceConfig):
     normalizer: Literal["basic", "none"] = "basic"
     subwords: Annotated[int, Field(ge=0, le=100_000)] = 0  # the vocabulary's size; 0 is characters
-    max_duration_s: Positive = 30
-    max_dev_utterances: Natural = 0  # spread evenly over the manifest; 0 is all
-    cache: bool = True
     language_model: bool = False  # one that `init` has is always kept, and added to
 
 
@@ -50,50 +49,19 @@ class SpeechRecipe(Settings):
     training: TrainingConfig = TrainingConfig()
 
 
-class SpeechExamples:
-    def __init__(
-        self,
-        utterances: Sequence[Utterance],
-        vocabulary: Vocabulary,
-        features: Features,
-        augmenter: Augmenter,
-        *,
-        cache: bool,
-    ) -> None:
-        self._utterances, self._vocabulary = utterances, vocabulary
-        self._features, self._augmenter, self._cache = features, augmenter, cache
-        self.names: Sequence[str] = [utterance.id for utterance in utterances]
-        self.sizes: Sequence[float] = [utterance.duration_s for utterance in utterances]
-        facts = [(u.id, u.text, u.offset_s, round(u.duration_s, 1)) for u in utterances]
-        self.digest = f"{seed_for(facts):x}"
-
-    def batch(self, indices: Sequence[int], epoch: int) -> Batch | None:
-        inputs, targets = [], []
-        for index in indices:
-            utterance, variant = self._utterances[index], epoch + index
-            if self._cache:
-                variant %= self._augmenter.variants
-            change = self._augmenter.draw(utterance.id, variant, utterance.duration_s)
-            find = feature_cache.cached if self._cache else feature_cache.compute
-            try:
-                features = find(self._features, utterance, change)
-            except AudioError as error:
-                _log.warning("left out of its batch: %s", error)
-                continue
-            inputs.append(self._augmenter.mask(features, self._features.hop_ms))
-            targets.append(self._vocabulary.encode(utterance.text))
-        return Batch.of(inputs, targets) if inputs else None
-
-
 def speech_task(
     recipe: SpeechRecipe, data: Path, device: torch.device, init: Checkpoint | None
 ) -> Task:
     front_end = recipe.model.front_end
-    if front_end.kind == "whisper" and recipe.training.workers:
-        raise SpeechError("training.workers must be 0 with a Whisper front end")
+    if front_end.kind != "convolutions" and recipe.training.workers:
+        raise SpeechError("training.workers must be 0 with a pretrained front end")
     augmenters = {"train": Augmenter(recipe.augment), "dev": Augmenter(AugmentConfig())}
     rejects = {split: Rejects() for split in augmenters}
-    found = {s: _read(data / f"{s}.jsonl", recipe.data, rejects[s]) for s in augmenters}
+    normalize, longest_s = NORMALIZERS[recipe.data.normalizer], recipe.data.max_duration_s
+    found = {
+        s: [replace(u, text=normalize(u.text)) for u in read_split(data, s, longest_s, rejects[s])]
+        for s in augmenters
+    }
 
     texts = [utterance.text for utterance in found["train"]]
     if init:
@@ -105,10 +73,8 @@ def speech_task(
     for split, augmenter in augmenters.items():
         frame_s = front_end.frame_ms / 1000 * max(augmenter.config.speeds)
         found[split] = _spellable(found[split], vocabulary, frame_s, rejects[split])
-        if not any(utterance.text for utterance in found[split]):
-            raise rejects[split].nothing_usable(data / f"{split}.jsonl", "it has no text")
-    if limit := recipe.data.max_dev_utterances:
-        found["dev"] = found["dev"][:: -(-len(found["dev"]) // limit)]
+        require_text(found[split], data, split, rejects[split])
+    found["dev"] = spread(found["dev"], recipe.data.max_dev_utterances)
 
     if recipe.training.workers:  # a forked process cannot use CUDA
         device = torch.device("cpu")
@@ -123,21 +89,22 @@ def speech_task(
             pairs |= ngram.unpacked(inherited, recipe.init)
         model.word_pairs = ngram.packed(pairs)
     train, dev = (
-        SpeechExamples(found[split], vocabulary, features, augmenter, cache=recipe.data.cache)
+        SpeechExamples(
+            found[split],
+            lambda u: vocabulary.encode(u.text),
+            features,
+            augmenter,
+            cache=recipe.data.cache,
+        )
         for split, augmenter in augmenters.items()
     )
     config = flattened(recipe.model_dump(mode="json"))
-    return Task(model, model.checkpoint, train, dev, recipe.training, config, rejects)
-
-
-def _read(path: Path, config: DataConfig, rejects: Rejects) -> list[Utterance]:
-    kept = []
-    for utterance in screen(read_manifest(path), rejects):
-        if utterance.duration_s > config.max_duration_s:
-            rejects.add("longer than data.max_duration_s", utterance.id)
-        else:
-            kept.append(replace(utterance, text=NORMALIZERS[config.normalizer](utterance.text)))
-    return kept
+    baselines = [recipe.init] if init else []
+    if front_end.kind != "convolutions":  # the user could have had that model without training
+        baselines.append(front_end.model)
+    language = None if recipe.model.language == UNDETERMINED else recipe.model.language
+    compared = Comparison(baselines, found["dev"], language)
+    return Task(model, model.checkpoint, train, dev, recipe.training, config, rejects, compared)
 
 
 def _spellable(
@@ -161,6 +128,6 @@ def _described(config: BiRNNConfig, train: list[Utterance], init: Checkpoint | N
     seen_s = max(2, *(u.duration_s for u in train), init.config["longest_clip_s"] if init else 0)
     changes: dict[str, Any] = {"longest_clip_s": round(min(config.longest_clip_s, seen_s), 2)}
     folder = Path(config.front_end.model).expanduser()
-    if config.front_end.kind == "whisper" and (folder / "config.json").is_file():
+    if config.front_end.kind != "convolutions" and (folder / "config.json").is_file():
         changes["front_end"] = config.front_end.model_copy(update={"model": str(folder.resolve())})
     return config.model_copy(update=changes)
