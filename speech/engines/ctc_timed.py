@@ -9,14 +9,16 @@ import torch
 from torch import Tensor
 
 from speech.audio.resampling import Samples
-from speech.engines.ctc_times import Heard, Sound, hear
+from speech.engines.ctc_times import Heard, Sound
 from speech.engines.engine import Engine, Recognition
 from speech.engines.options import Options
 from speech.engines.whisper import Clip, WhisperEngine
+from speech.models.birnn.ctc_head import CtcHead
 from speech.models.birnn.features import side_by_side
-from speech.models.birnn.model import BiRNN
 from speech.models.checkpoint import shipped_model
 from speech.models.whisper.frozen import FrozenWhisper
+from speech.runtime.graph import inference
+from speech.runtime.workers import in_workers, worker_count
 from speech.text.similarity import similarity
 from speech.text.spoken import readings
 
@@ -46,14 +48,13 @@ class CtcTimedEngine(Engine[TimedClip]):
         self.device, self.capabilities = whisper.device, whisper.capabilities
 
     @cached_property
-    def head(self) -> BiRNN:
-        model = self.whisper.model
-        return BiRNN.load(shipped_model("birnn-en"), model.device, model.precision)
+    def head(self) -> CtcHead:
+        return CtcHead(shipped_model("birnn-en"), self.whisper.model)
 
-    @torch.inference_mode()
     def encode(self, samples: Samples) -> TimedClip:
-        clip, layers = self.whisper.encode_layers(samples)
-        features = side_by_side(layers, self.head.config.front_end.layers)
+        with inference(self.whisper.model.precision):
+            clip, layers = self.whisper.encode_layers(samples)
+            features = side_by_side(layers, self.head.front_end.layers)
         return TimedClip(clip, Sound.of(features, samples, self.sample_rate))
 
     @torch.inference_mode()
@@ -80,8 +81,13 @@ class CtcTimedEngine(Engine[TimedClip]):
     def score(self, clip: TimedClip, texts: Sequence[str], language: str) -> list[Tensor]:
         return self.whisper.score(clip.whisper, texts, language)
 
+    def hear(self, clip: TimedClip) -> Heard:
+        head, sound = self.head, clip.sound
+        frames, frame_s = head(sound.features).numpy(), head.front_end.frame_ms / 1000
+        return Heard(frames, sound.levels_db, head.vocabulary, frame_s)
+
     def _decode_english(self, clips: list[TimedClip], options: Options) -> list[Recognition]:
-        heard = hear(self.head, [clip.sound for clip in clips])
+        heard = in_workers(self.hear, clips, worker_count(self.device))
         bonuses = [_bonuses(options.hotwords, it.text) for it in heard if options.hotwords]
         found = self.whisper.search(
             [clip.whisper for clip in clips], ["en"] * len(clips), options, bonuses=bonuses

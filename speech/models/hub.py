@@ -14,7 +14,7 @@ from torch import Tensor
 
 from speech.errors import SpeechError
 from speech.files import file_identity
-from speech.runtime.cache import Entry
+from speech.runtime.cache import Entry, file_entry
 
 _WEIGHTS = "model.safetensors"
 _INDEX = "model.safetensors.index.json"
@@ -46,13 +46,16 @@ def find_folder(model: str | Path, repositories: Mapping[str, str]) -> Path:
 
 
 def _from_hub(repository: str) -> Path:
-    import huggingface_hub
+    import huggingface_hub.constants
 
     try:
-        for name in (_WEIGHTS, _INDEX):
-            cached = huggingface_hub.try_to_load_from_cache(repository, name)
-            if isinstance(cached, str) and _is_complete(Path(cached).parent):
-                return Path(cached).parent
+        # The hub's own look-up would import its HTTP client, for 0.15 s and 15 MB at every start.
+        name = f"models--{repository.replace('/', '--')}"
+        cached = Path(huggingface_hub.constants.HF_HUB_CACHE, name)
+        if (main := cached / "refs" / "main").is_file():
+            snapshot = cached / "snapshots" / main.read_text().strip()
+            if _is_complete(snapshot):
+                return snapshot
         _log.warning("downloading %s from Hugging Face; this happens once", repository)
         # Weights come last, so that their presence shows that an earlier download was not cut off.
         for patterns in (SETTINGS, [_WEIGHTS, _INDEX, "model-*-of-*.safetensors"]):
@@ -121,5 +124,4 @@ def fingerprint(folder: Path) -> str:
 
 def cache_entry(folder: Path, part: str) -> Entry:
     """Where something that is derived from the checkpoint in `folder` is kept."""
-    place = hashlib.sha256(bytes(folder.resolve())).hexdigest()[:16]
-    return Entry(f"{place}-{part}", fingerprint(folder))
+    return Entry(file_entry(folder, part).name, fingerprint(folder))

@@ -25,14 +25,16 @@ class BidirectionalLayer(nn.Module):
         self.ahead = kind(input_size, size, batch_first=True)
         self.back = kind(input_size, size, batch_first=True)
 
-    def forward(self, inputs: Tensor, lengths: Tensor) -> Tensor:
+    def forward(self, inputs: Tensor, lengths: Tensor | None) -> Tensor:
         """(B, T, D) to (B, T, 2 * size)."""
         backward = _reverse(self.back(_reverse(inputs, lengths))[0], lengths)
         return torch.cat([self.ahead(inputs)[0], backward], -1)
 
 
-def _reverse(sequences: Tensor, lengths: Tensor) -> Tensor:
+def _reverse(sequences: Tensor, lengths: Tensor | None) -> Tensor:
     """Reverse the valid part of each item, and leave its padding after it."""
+    if lengths is None:
+        return sequences.flip(1)
     batch, size, _ = sequences.shape
     steps = torch.arange(size, device=lengths.device)
     order = torch.where(steps < lengths[:, None], lengths[:, None] - 1 - steps, steps)
@@ -53,10 +55,12 @@ class RecurrentEncoder(nn.Module):
         self.output = nn.Sequential(nn.Linear(2 * size, size), nn.LayerNorm(size))
         self.dropout = nn.Dropout(dropout)
 
-    def forward(self, inputs: Tensor, lengths: Tensor) -> Tensor:
-        """(B, T, D) to (B, T, size), with zeros in the padding."""
+    def forward(self, inputs: Tensor, lengths: Tensor | None = None) -> Tensor:
+        """(B, T, D) to (B, T, size), with zeros in the padding. A padded batch needs `lengths`."""
         hidden = inputs
         for index, (norm, layer) in enumerate(zip(self.norms, self.layers, strict=True)):
             change = self.dropout(layer(norm(hidden), lengths))
             hidden = hidden + change if index else change
+        if lengths is None:
+            return self.output(hidden)
         return self.output(hidden) * length_mask(lengths, inputs.shape[1])[..., None]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import xxhash
 from filelock import FileLock
 
-from speech.files import cache_dir
+from speech.files import cache_dir, file_identity
 
 _CHECKSUM = "checksum"
 _BLOCK_BYTES = 1 << 18  # small enough to be hashed while it is still in the processor's cache
@@ -22,6 +22,12 @@ _log = logging.getLogger(__name__)
 class Entry(NamedTuple):
     name: str
     version: str  # changes with whatever the files are derived from, and they are then replaced
+
+
+def file_entry(path: Path, part: str) -> Entry:
+    """Where something that is derived from `path` is kept."""
+    place = xxhash.xxh3_64_hexdigest(bytes(path.resolve()))
+    return Entry(f"{place}-{part}", ascii(file_identity(path)))
 
 
 @contextlib.contextmanager

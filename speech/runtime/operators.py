@@ -52,6 +52,8 @@ OPERATORS |= {
     "relu": lambda graph, x, inplace=False: graph.node("Relu", x),
     "gelu": lambda graph, x: graph.node("com.microsoft.Gelu", x),
     "silu": lambda graph, x, inplace=False: graph.node("com.microsoft.QuickGelu", x, alpha=1.0),
+    "dropout": lambda graph, x, **_: graph.node("Identity", x),
+    "flip": lambda graph, x, dim: graph.node("Slice", x, [-1], [-_END], [dim], [-1]),
     "round": lambda graph, x: graph.node("Round", x),
     "log": lambda graph, x: graph.node("Log", x),
     "sigmoid": lambda graph, x: graph.node("Sigmoid", x),
@@ -94,6 +96,26 @@ def _rounded(weight: Tensor) -> tuple[Tensor, Tensor]:
         scales[rows] = part.abs().amax(1).clamp(min=1e-12) / STORED_LIMIT
         integers[:, rows] = (part / scales[rows, None]).round_().to(torch.int8).T
     return integers, scales
+
+
+@_operator
+def lstm(graph: Writer, x: Symbol, state: Any, parts: Sequence[Tensor], *layout: Any) -> list[str]:
+    """One layer with biases, forwards from a state of zeros, on a batch of one."""
+    biased, layers, _, _, both_ways, batch_first = layout
+    assert (biased, layers, both_ways, batch_first, x.sizes[0]) == (True, 1, False, True, 1)
+    # torch's gates are input, forget, cell and output, and ONNX's input, output, forget and cell.
+    *weights, bias, own_bias = (p.unflatten(0, (4, -1))[[0, 3, 1, 2]].flatten(0, 1) for p in parts)
+    (below, below_scales), (own, own_scales) = map(_rounded, weights)
+    zeros = torch.zeros(1, len(bias), dtype=torch.int8)
+    hidden, *last = graph.node(
+        "com.microsoft.DynamicQuantizeLSTM",
+        *(transpose(graph, x, 0, 1), below[None], own[None], torch.cat([bias, own_bias])[None]),
+        *[None] * 4,
+        *(below_scales[None], zeros, own_scales[None], zeros),
+        hidden_size=len(own),
+        outputs=3,
+    )
+    return [graph.node("Reshape", hidden, [1, -1, len(own)]), *last]
 
 
 @_operator

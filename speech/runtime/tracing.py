@@ -53,6 +53,12 @@ class Value(Symbol):
     def mT(self) -> Any:
         return self.transpose(-2, -1)
 
+    def dim(self) -> int:
+        return self.ndim
+
+    def size(self, axis: int) -> "int | Value":
+        return self.shape[axis]
+
     def _to(self, dtype: torch.dtype) -> Any:
         return self if dtype.is_floating_point else _record(Tensor.to, self, dtype)
 

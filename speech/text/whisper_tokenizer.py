@@ -1,6 +1,7 @@
 """Whisper's byte-level subwords and its control tokens."""
 
 import codecs
+import functools
 import json
 import re
 from collections.abc import Sequence
@@ -72,8 +73,13 @@ class WhisperTokenizer:
 
 def _read(folder: Path) -> tuple[models.Model, dict[str, int]]:
     if (folder / "tokenizer.json").exists():
-        whole = Tokenizer.from_file(str(folder / "tokenizer.json"))
-        added = whole.get_added_tokens_decoder()
-        return whole.model, {token.content: index for index, token in added.items()}
+        return _parsed((folder / "tokenizer.json").read_bytes())
     model = models.BPE.from_file(str(folder / "vocab.json"), str(folder / "merges.txt"))
     return model, json.loads((folder / "added_tokens.json").read_bytes())
+
+
+@functools.lru_cache(1)  # most sizes have the same file, and a listener loads two of them
+def _parsed(content: bytes) -> tuple[models.Model, dict[str, int]]:
+    whole = Tokenizer.from_buffer(content)
+    added = whole.get_added_tokens_decoder()
+    return whole.model, {token.content: index for index, token in added.items()}

@@ -28,7 +28,7 @@ def _find(model: str) -> Path:
         return _plainest(path.rglob("*.onnx"), model)
     if not re.fullmatch(r"\w[\w.-]*/[\w.-]+", model) or path.suffix == ".onnx":
         raise SpeechError(f"{model!r} is not a file, a folder or a Hugging Face repository")
-    import huggingface_hub
+    import huggingface_hub.constants
 
     cache = Path(huggingface_hub.constants.HF_HUB_CACHE, f"models--{model.replace('/', '--')}")
     if cached := list(cache.glob("snapshots/*/**/*.onnx")):

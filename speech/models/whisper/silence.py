@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import torch
-from safetensors.torch import load, save
+from safetensors.torch import load_file, save
 from torch import Tensor
 
 from speech.models.whisper.config import SAMPLE_RATE
@@ -45,7 +45,7 @@ class Silence:
             (folder / _FILE).write_bytes(save({"states": states.half(), "clusters": clusters}))
 
         with cached(entry, write) as folder:
-            saved = load((folder / _FILE).read_bytes())
+            saved = load_file(folder / _FILE)
         return cls(saved["states"].to(device), saved["clusters"].to(device))
 
     def after(self, position: int, dtype: torch.dtype) -> list[Pooled]:
