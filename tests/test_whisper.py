@@ -158,12 +158,12 @@ def test_the_padding_shortcut_stays_close_to_padding(model, tokens):
 
 
 def test_one_damaged_block_of_the_cached_padding_is_made_again(model, tiny_folder):
-    states, name = model.silence.states, hub.cache_entry(tiny_folder, "silence-float32").name
-    with (cache_dir() / "prepared" / name / "silence.safetensors").open("r+b") as file:
+    states, name = model.silence.states[:], hub.cache_entry(tiny_folder, "silence-float32").name
+    with (cache_dir() / "prepared" / name / "states").open("r+b") as file:
         file.seek(1 << 20)
         file.write(b"\xff" * 4096)
     again = FrozenWhisper(tiny_folder, CPU, torch.float32)
-    torch.testing.assert_close(again.silence.states, states)
+    torch.testing.assert_close(again.silence.states[:], states)
 
 
 @pytest.fixture(scope="module")

@@ -1,15 +1,21 @@
 """Folders of derived files, which are verified whenever they are used."""
 
 import contextlib
+import functools
+import inspect
 import logging
 import shutil
 import tempfile
+import weakref
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
+import torch
 import xxhash
 from filelock import FileLock
+from torch import Tensor
 
 from speech.files import cache_dir, file_identity
 
@@ -31,12 +37,16 @@ def file_entry(path: Path, part: str) -> Entry:
 
 
 @contextlib.contextmanager
-def cached(entry: Entry, write: Callable[[Path], None]) -> Iterator[Path]:
+def cached(
+    entry: Entry, write: Callable[[Path], None], source: Callable[..., Any] | None = None
+) -> Iterator[Path]:
     """The entry's folder, which `write` fills if it is absent, damaged or of another version.
 
     No other process changes it until the block ends. Of two that find it absent, one waits.
+    A change to the package that defines `source`, or else `write`, also makes a new version.
     """
-    name, version = entry
+    name = entry.name
+    version = f"{entry.version}-{_code_version(Path(inspect.getfile(source or write)).parent)}"
     folder = cache_dir() / "prepared" / name
     with contextlib.ExitStack() as stack:
         try:
@@ -55,6 +65,24 @@ def cached(entry: Entry, write: Callable[[Path], None]) -> Iterator[Path]:
                 folder = Path(stack.enter_context(spare))
                 write(folder)
         yield folder
+
+
+class StoredTensor:
+    """A float16 tensor in a file. It takes no memory, as it is mapped only while it is indexed."""
+
+    def __init__(self, path: Path, shape: tuple[int, ...]) -> None:
+        self._file, self._shape = path.open("rb"), shape
+        weakref.finalize(self, self._file.close)
+
+    @staticmethod
+    def write(path: Path, tensor: Tensor) -> None:
+        with path.open("wb") as file:
+            for rows in tensor.split(1024):
+                file.write(rows.half().cpu().numpy().tobytes())
+
+    def __getitem__(self, index: Any) -> Tensor:
+        whole = np.memmap(self._file, np.float16, "r", shape=self._shape)
+        return torch.from_numpy(np.array(whole[index]))
 
 
 def _fill(folder: Path, version: str, write: Callable[[Path], None]) -> None:
@@ -84,3 +112,12 @@ def _checksum(folder: Path, version: str) -> bytes:
             while block := file.read(_BLOCK_BYTES):
                 total.update(block)
     return total.hexdigest().encode()
+
+
+@functools.cache
+def _code_version(package: Path) -> str:
+    """A digest of the code that files come from, so that nothing stale outlives an upgrade."""
+    runtime = Path(__file__).parent
+    folders = package, runtime, runtime.with_name("nn")
+    sources = (path.read_bytes() for folder in folders for path in sorted(folder.glob("*.py")))
+    return xxhash.xxh3_64_hexdigest(b"".join(sources))

@@ -1,15 +1,12 @@
 """A torch function run as one ONNX Runtime graph, with its linear layers in 8 bits."""
 
 import contextlib
-import functools
-import inspect
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
-import xxhash
 from torch import Tensor
 
 from speech.runtime.cache import Entry, cached
@@ -40,8 +37,7 @@ class Graph:
         scale_rows: bool = True,
     ) -> None:
         self._function, self._examples, self._scale_rows = function, examples, scale_rows
-        package = Path(inspect.getfile(function)).parent
-        self._entry = Entry(entry.name, f"{entry.version}-{_code_version(package)}-{scale_rows}")
+        self._entry = entry._replace(version=f"{entry.version}-{scale_rows}")
         self._all_threads = torch.get_num_threads()
         self._sessions: dict[int, Any] = {}
         self._large: Any = None
@@ -59,7 +55,7 @@ class Graph:
 
     def _session(self, threads: int) -> Any:
         if threads not in self._sessions:
-            with cached(self._entry, self._write) as folder:
+            with cached(self._entry, self._write, self._function) as folder:
                 if sum(path.stat().st_size for path in folder.iterdir()) > _LARGE_BYTES:
                     self._large = open_session(folder / _GRAPH, max(threads, self._all_threads))
                     return self._large
@@ -77,12 +73,3 @@ def inference(dtype: torch.dtype) -> Iterator[None]:
     """For all work with a model of that precision, including what torch does between its calls."""
     with torch.inference_mode(), one_thread() if dtype == torch.int8 else contextlib.nullcontext():
         yield
-
-
-@functools.cache
-def _code_version(package: Path) -> str:
-    """A digest of the code that a graph comes from, so that nothing stale outlives an upgrade."""
-    runtime = Path(__file__).parent
-    folders = package, runtime, runtime.with_name("nn")
-    sources = (path.read_bytes() for folder in folders for path in sorted(folder.glob("*.py")))
-    return xxhash.xxh3_64_hexdigest(b"".join(sources))

@@ -45,10 +45,14 @@ def _gather(tensor: Tensor, rows: list[int]) -> Tensor:
 
 
 class Decoder(ABC):
-    """Keeps the state round three functions of plain tensors, which can be run as graphs."""
+    """Keeps the state round a few functions of plain tensors, which can be run as graphs."""
 
     config: WhisperConfig
     output: Callable[[Tensor], Tensor]  # hidden states, (rows, D), to logits, (rows, V)
+
+    @abstractmethod
+    def embed(self, tokens: Tensor, start: int) -> Tensor:
+        """(rows, L), of which the first is at place `start`, to (rows, L, D)."""
 
     @abstractmethod
     def project(self, vectors: Tensor) -> list[Tensor]:
@@ -80,18 +84,19 @@ class Decoder(ABC):
 
         Also returns the cross-attention weights, (rows, L, T), of each watched head.
         """
-        hidden, *rest = self.step(*step_arguments(tokens, state))
+        hidden = self.embed(tokens, state.histories[0].shape[2])
+        hidden, *rest = self.step(*step_arguments(hidden, state))
         histories, watched = rest[: len(state.histories)], rest[len(state.histories) :]
         state = replace(state, histories=histories, rows=list(range(len(tokens))))
         return hidden, state, [weights.reshape(*tokens.shape, -1) for weights in watched]
 
 
-def step_arguments(tokens: Tensor, state: DecoderState) -> list[Tensor]:
+def step_arguments(hidden: Tensor, state: DecoderState) -> list[Tensor]:
     start = state.histories[0].shape[2]
-    known = torch.arange(start + tokens.shape[1], device=tokens.device)
+    known = torch.arange(start + hidden.shape[1], device=hidden.device)
     causal = key_bias(known <= known[start:, None], state.bias.dtype)
-    rows = tokens.new_tensor(state.rows)
-    return [tokens, known[start:], causal, rows, state.bias, *state.histories, *state.memories]
+    rows = known.new_tensor(state.rows)
+    return [hidden, causal, rows, state.bias, *state.histories, *state.memories]
 
 
 class WhisperDecoder(Decoder, nn.Module):
@@ -107,6 +112,9 @@ class WhisperDecoder(Decoder, nn.Module):
         )
         self.norm = nn.LayerNorm(size)
         self.output = PretrainedLinear(size, config.vocab_size, bias=False)
+
+    def embed(self, tokens: Tensor, start: int) -> Tensor:
+        return self.embeddings[tokens] + self.positions[start : start + tokens.shape[1]]
 
     def project(self, vectors: Tensor) -> list[Tensor]:
         memories = []
@@ -131,11 +139,9 @@ class WhisperDecoder(Decoder, nn.Module):
         return self(tokens, state)[0]
 
     def step(self, *arguments: Tensor) -> list[Tensor]:
-        tokens, places, causal, rows, bias, *held = arguments
+        hidden, causal, rows, bias, *held = arguments
         past, memories = held[: 2 * len(self.blocks)], held[2 * len(self.blocks) :]
         each = len(memories) // len(self.blocks)
-        embedding = nn.functional.embedding
-        hidden = embedding(tokens, self.embeddings) + embedding(places, self.positions)
         histories, watched = [], []
         for index, block in enumerate(self.blocks):
             keys, values = (part.index_select(0, rows) for part in past[2 * index : 2 * index + 2])

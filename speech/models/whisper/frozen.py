@@ -80,7 +80,7 @@ class FrozenWhisper:
             return torch.cat([norm(hidden) for norm, hidden in layers])
 
         entry = hub.cache_entry(self.folder, f"silence-{self._kind}")
-        return Silence.load(entry, compute, self.device)
+        return Silence(entry, compute, self.config.d_model, self.device)
 
     def encode(self, samples: Tensor, *, skip_padding: bool) -> tuple[Pooled, list[Tensor]]:
         """One clip, (samples,), of at most a window: what the decoder reads, and its `layers`.

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import torch
 from torch import Tensor, nn
@@ -11,8 +12,10 @@ from speech.models.whisper.decoder import Decoder, DecoderState, WhisperDecoder,
 from speech.models.whisper.encoder import Pooled, WhisperEncoder
 from speech.nn.int8_attention import Int8Attention
 from speech.nn.transformer import DecoderBlock
-from speech.runtime.cache import Entry
+from speech.runtime.cache import Entry, StoredTensor, cached
 from speech.runtime.graph import Graph
+
+_TOKENS_AT_ONCE = 8192  # of the output layer, since a matrix is held twice while it is loaded
 
 
 class GraphEncoder:
@@ -58,17 +61,32 @@ class GraphDecoder(Decoder):
         def output(hidden: Tensor) -> Tensor:
             # Without its mean row, the layer spends its bits on what tells tokens apart.
             # That shifts all logits alike, which a softmax ignores.
-            weight = load().output.weight.float()
-            return nn.functional.linear(hidden, weight.sub_(weight.mean(0)))
+            parts = load().output.weight.split(_TOKENS_AT_ONCE)
+            mean = sum(part.float().sum(0) for part in parts) / config.vocab_size
+            return torch.cat([nn.functional.linear(hidden, part - mean) for part in parts], -1)
+
+        def write_tables(folder: Path) -> None:
+            decoder = load()
+            StoredTensor.write(folder / "embeddings", decoder.embeddings)
+            StoredTensor.write(folder / "positions", decoder.positions)
+
+        def named(part: str) -> Entry:
+            return entry._replace(name=f"{entry.name}-{part}")
 
         def graph(function: Callable[..., Tensor | list[Tensor]], example: _Example) -> Graph:
-            named = entry._replace(name=f"{entry.name}-{function.__name__}")
-            return Graph(function, [example(2), example(3)], named)
+            return Graph(function, [example(2), example(3)], named(function.__name__))
 
         self.config, size = config, config.d_model
+        with cached(named("tables"), write_tables) as folder:
+            self._embeddings = StoredTensor(folder / "embeddings", (config.vocab_size, size))
+            positions = StoredTensor(folder / "positions", (config.max_target_positions, size))
+        self._positions = positions[:].float()
         self._project = graph(project, lambda length: [torch.zeros(1, length, size)])
         self._step = graph(step, functools.partial(_step_example, config))
         self.output = graph(output, lambda rows: [torch.zeros(rows, size)])
+
+    def embed(self, tokens: Tensor, start: int) -> Tensor:
+        return self._embeddings[tokens.numpy()] + self._positions[start : start + tokens.shape[1]]
 
     def project(self, vectors: Tensor) -> list[Tensor]:
         return self._project(vectors)
@@ -95,4 +113,4 @@ def _step_example(config: WhisperConfig, count: int) -> list[Tensor]:
     memories = [values.mT, values, torch.ones(count, heads, 3, size)] * layers
     bias, items = torch.zeros(count, 1, 1, count), list(range(count))
     state = DecoderState(bias, memories, [values.float()] * 2 * layers, items).widen(count)
-    return step_arguments(torch.zeros(count**2, count, dtype=torch.long), state)
+    return step_arguments(torch.zeros(count**2, count, config.d_model), state)

@@ -8,15 +8,14 @@ so similar ones are pooled into one key that counts for all of them.
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
 import torch
-from safetensors.torch import load_file, save
 from torch import Tensor
 
 from speech.models.whisper.config import SAMPLE_RATE
 from speech.models.whisper.encoder import Pooled
-from speech.runtime.cache import Entry, cached
+from speech.runtime.cache import Entry, StoredTensor, cached
 
-_FILE = "silence.safetensors"
 # With 64 clusters the decoder's output is as near the padded model's as with no pooling at all.
 # Pooling neighbours instead is several times worse: a few positions draw most of the attention.
 _CLUSTERS = 64
@@ -31,28 +30,27 @@ def reference_sound() -> Tensor:
 class Silence:
     """What each encoder block, and then the decoder, attends to in a window that is silent."""
 
-    def __init__(self, states: Tensor, clusters: Tensor) -> None:
-        self.states = states  # (blocks + 1, positions, D)
-        self.clusters = clusters  # (blocks + 1, positions)
-
-    @classmethod
-    def load(cls, entry: Entry, compute: Callable[[], Tensor], device: torch.device) -> "Silence":
-        """`compute` gives the states of a whole window that holds only the reference sound."""
+    def __init__(
+        self, entry: Entry, compute: Callable[[], Tensor], size: int, device: torch.device
+    ) -> None:
+        """`compute` gives the states, (blocks + 1, positions, size), around the reference sound."""
 
         def write(folder: Path) -> None:
             states = compute()
+            StoredTensor.write(folder / "states", states)
             clusters = torch.stack([_cluster(layer.float()) for layer in states])
-            (folder / _FILE).write_bytes(save({"states": states.half(), "clusters": clusters}))
+            np.save(folder / "clusters.npy", clusters.cpu().numpy())
 
         with cached(entry, write) as folder:
-            saved = load_file(folder / _FILE)
-        return cls(saved["states"].to(device), saved["clusters"].to(device))
+            self._clusters = torch.from_numpy(np.load(folder / "clusters.npy")).to(device)
+            stored = StoredTensor(folder / "states", (*self._clusters.shape, size))
+        self.states = stored if device.type == "cpu" else stored[:].to(device)
 
     def after(self, position: int, dtype: torch.dtype) -> list[Pooled]:
         """The positions from `position` on, pooled, for each block and then for the decoder."""
         pooled = []
-        for states, clusters in zip(self.states, self.clusters, strict=True):
-            means, counts = _means(states[position:].float(), clusters[position:])
+        for index, clusters in enumerate(self._clusters):
+            means, counts = _means(self.states[index, position:].float(), clusters[position:])
             pooled.append(Pooled(means.to(dtype), counts))
         return pooled
 
