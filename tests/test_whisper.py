@@ -157,8 +157,10 @@ def test_the_padding_shortcut_stays_close_to_padding(model, tokens):
     assert divergence(padded, logits(model, [short], tokens)) < 0.02
 
 
-def test_one_damaged_block_of_the_cached_padding_is_made_again(model, tiny_folder):
-    states, name = model.silence.states[:], hub.cache_entry(tiny_folder, "silence-float32").name
+def test_a_damaged_block_of_the_cached_padding_is_made_again(tiny_folder, tmp_path, monkeypatch):
+    monkeypatch.setenv("SPEECH_CACHE", str(tmp_path))
+    states = FrozenWhisper(tiny_folder, CPU, torch.float32).silence.states[:]
+    name = hub.cache_entry(tiny_folder, "silence-float32").name
     with (cache_dir() / "prepared" / name / "states").open("r+b") as file:
         file.seek(1 << 20)
         file.write(b"\xff" * 4096)
