@@ -1,17 +1,19 @@
 """The networks against `transformers`. SPEECH_TEST_PARAKEET=1 adds the real ones, of 2.5 GB."""
 
-import os
-
 import pytest
 import torch
 import transformers
 
+from speech.decoding.transducer import transducer_search
 from speech.models.hub import find_folder
 from speech.models.parakeet.checkpoint import REPOSITORIES, load_parakeet
 from speech.models.parakeet.features import LogMel
+from speech.models.parakeet.frozen import LONGEST_CLIP_S, FrozenParakeet
 from speech.nn.batches import padded
-from tests.parakeets import random_checkpoint
-from tests.sounds import RATE, spoken
+from tests.parakeets import random_checkpoint, real_weights
+from tests.sounds import RATE, noise, spoken
+
+CPU = torch.device("cpu")
 
 
 @pytest.fixture(autouse=True)
@@ -43,6 +45,15 @@ def assert_matches_transformers(folder, samples):
         found = model.joint(encoded, predicted)
         torch.testing.assert_close(found, expected[: len(found), step], atol=5e-3, rtol=1e-4)
 
+    blank = model.config.blank_token_id
+    durations = list(range(model.config.vocab_size, expected.shape[-1]))
+    settings = {"decoder_start_token_id": blank, "suppress_tokens": durations, "eos_token_id": []}
+    generated = oracle.generate(**inputs, **settings, max_length=999).sequences[0].tolist()
+    transducer = FrozenParakeet(folder, CPU, torch.float32).transducer
+    (emissions,) = transducer_search(transducer, [encoded])
+    assert len(emissions) > 5
+    assert [emission.token for emission in emissions] == [t for t in generated if t != blank]
+
 
 @pytest.mark.parametrize("older", [False, True])
 def test_random_weights_match_transformers(tmp_path, older):
@@ -50,7 +61,7 @@ def test_random_weights_match_transformers(tmp_path, older):
     assert_matches_transformers(random_checkpoint(tmp_path, **flags), spoken("garden"))
 
 
-@pytest.mark.skipif(not os.environ.get("SPEECH_TEST_PARAKEET"), reason="set SPEECH_TEST_PARAKEET=1")
+@real_weights
 def test_real_weights_match_transformers():
     assert_matches_transformers(find_folder("parakeet", REPOSITORIES), spoken("kitchen"))
 
@@ -73,3 +84,30 @@ def test_tabulated_distances_change_nothing(folder, frames):
     expected = encoder(features)
     encoder.tabulate_distances(10)
     torch.testing.assert_close(encoder(features), expected, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("beam_size", [1, 3])
+def test_a_batch_is_decoded_as_its_clips_are_alone(folder, beam_size):
+    transducer = FrozenParakeet(folder, CPU, torch.float32).transducer
+    torch.manual_seed(0)
+    clips = [3 * torch.randn(length, transducer.first_state.shape[1]) for length in (9, 1, 30, 17)]
+    together = transducer_search(transducer, clips, beam_size=beam_size)
+    assert all(together)
+    for clip, found in zip(clips, together, strict=True):
+        (alone,) = transducer_search(transducer, [clip], beam_size=beam_size)
+        assert [emission[:3] for emission in found] == [emission[:3] for emission in alone]
+
+
+def test_int8_is_close_to_float32_at_every_length(folder):
+    exact, rounded = (FrozenParakeet(folder, CPU, dtype) for dtype in (torch.float32, torch.int8))
+    for seconds in (0.001, 0.3, LONGEST_CLIP_S):
+        samples = torch.from_numpy(noise(seconds))
+        expected = exact.encode(samples)
+        assert (rounded.encode(samples) - expected).norm() < 0.15 * expected.norm()
+
+    step = torch.tensor([3, 7]), torch.randn(2, *exact.transducer.first_state.shape)
+    expected, found = (
+        model.joint(expected[:2], model.predictor(*step)[0])
+        for model in (exact.transducer, rounded.transducer)
+    )
+    assert (found - expected).norm() < 0.05 * expected.norm()

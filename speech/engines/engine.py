@@ -26,6 +26,9 @@ class Capabilities:
     prompts: bool = False  # `Options.initial_prompt`, and `Engine.prompt_tail`
     scoring: bool = False  # `Engine.score`
     whole_utterances: bool = False  # it was trained on uncut utterances, and is measured on them
+    foreign_advice: str = (
+        ""  # if it cannot tell other languages from its own, what to tell the user
+    )
 
 
 @dataclass(frozen=True)

@@ -19,12 +19,12 @@ from speech.decoding.hotwords import Hotwords
 from speech.decoding.transducer import Emission, transducer_search
 from speech.engines.engine import Capabilities, Engine, Recognition
 from speech.engines.options import Options
+from speech.engines.text_languages import TextLanguages
 from speech.errors import SpeechError
 from speech.formats.segments import Word
 from speech.models.parakeet.config import SAMPLE_RATE
 from speech.models.parakeet.frozen import LONGEST_CLIP_S, FrozenParakeet
 from speech.runtime.graph import inference
-from speech.text.identification import TextLanguages
 from speech.text.languages import language_code
 from speech.text.parakeet_tokenizer import ParakeetTokenizer, scripts_in
 from speech.text.words import bare, group_words
@@ -38,7 +38,10 @@ _SCRIPTS = dict.fromkeys(_LATIN.split(), "LATIN") | {
 }
 _STRAY_LETTERS = 0.02  # the share of an English vocabulary that may be in another script
 _STEERED_BEAM_SIZE = 4  # with hotwords or a ban, the best first token is often a dead end
-_HOTWORD_BONUS = 6.0  # in nats
+_HOTWORD_BONUS = 8.0  # in nats
+_ENGLISH_ODDS = 4.0  # against each other language; these decide a reply of a word or two
+_SURE_SCORE = -0.25  # a text with a lower mean log-probability may be in the wrong script
+_WHISPER = "Whisper has 99 languages, so try --model turbo or small"
 
 
 @dataclass
@@ -57,14 +60,17 @@ class ParakeetEngine(Engine[Clip]):
         # A checkpoint lists no languages. NVIDIA's have either those above or English alone.
         letters = scripts_in("".join(self.tokenizer.pieces))
         multilingual = letters.count("CYRILLIC") > _STRAY_LETTERS * len(letters)
-        self.capabilities = Capabilities(tuple(sorted(_SCRIPTS)) if multilingual else ("en",))
+        self.capabilities = Capabilities(
+            tuple(sorted(_SCRIPTS)) if multilingual else ("en",),
+            foreign_advice=f"it may be in a language that Parakeet lacks. {_WHISPER}",
+        )
 
     def resolve(self, options: Options) -> Options:
         known = self.capabilities.languages
         if language_code(options.language or "auto") not in ("auto", *known):
             raise SpeechError(
                 f"Parakeet has no language {options.language!r}; it has {' '.join(known)}. "
-                "Whisper has 99: try the model turbo or small"
+                + _WHISPER
             )
         self._hotwords(options.hotwords)
         return super().resolve(options)
@@ -86,7 +92,8 @@ class ParakeetEngine(Engine[Clip]):
         astray = [
             index
             for index, language in enumerate(languages)
-            if options.language and _is_astray(self._text(found[index]), _SCRIPTS[language])
+            if _is_astray(self._text(found[index]), _SCRIPTS[language])
+            and (options.language or _score(found[index]) < _SURE_SCORE)
         ]
         if astray:
             banned = torch.stack([self._outside[_SCRIPTS[languages[index]]] for index in astray])
@@ -142,12 +149,11 @@ class ParakeetEngine(Engine[Clip]):
             text = " " + "".join(pieces[span.start : span.stop]).strip()
             probability = fmean(math.exp(emissions[i].log_probability) for i in span)
             words.append(Word(text, start * frame_s, end * frame_s, probability))
-        score = fmean([emission.log_probability for emission in emissions] or [0])
-        return Recognition(words, ended=True, score=score, no_speech=0)
+        return Recognition(words, ended=True, score=_score(emissions), no_speech=0)
 
     @cached_property
     def _text_languages(self) -> TextLanguages:
-        return TextLanguages(self.capabilities.languages)
+        return TextLanguages(dict.fromkeys(_SCRIPTS, 1.0) | {"en": _ENGLISH_ODDS})
 
     @cached_property
     def _inside_words(self) -> Tensor:
@@ -161,6 +167,10 @@ class ParakeetEngine(Engine[Clip]):
             script: torch.tensor([bool(own - {script}) for own in used], device=self.device)
             for script in set(_SCRIPTS.values())
         }
+
+
+def _score(emissions: list[Emission]) -> float:
+    return fmean([emission.log_probability for emission in emissions] or [0])
 
 
 def _is_astray(text: str, script: str) -> bool:

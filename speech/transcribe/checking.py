@@ -18,6 +18,10 @@ _MAX_SKIPPED_S = 0.9
 _WORD_MARGIN_S = 0.06  # the VAD is about this late at an onset
 
 
+def sure_speech_s(chunk: Chunk) -> float:
+    return float((chunk.probabilities > 0.9).sum()) * FRAME_S
+
+
 def is_invented(result: Recognition, chunk: Chunk) -> bool:
     """Whether the model wrote text for a sound that is not speech.
 
@@ -25,7 +29,7 @@ def is_invented(result: Recognition, chunk: Chunk) -> bool:
     """
     if not any(bare(word.word) for word in result.words):
         return True
-    sure_s = float((chunk.probabilities > 0.9).sum()) * FRAME_S
+    sure_s = sure_speech_s(chunk)
     if sure_s >= 1.0 or result.corroborated:
         return False
     if sure_s >= 0.2:

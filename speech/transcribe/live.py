@@ -6,6 +6,7 @@ is LocalAgreement (Liu, Spanakis and Niehues, 2020).
 """
 
 import itertools
+import logging
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -23,6 +24,7 @@ from speech.formats.transcript import Transcript
 from speech.text.words import bare, ends_sentence
 from speech.transcribe.assembly import sentences
 from speech.transcribe.chunking import LONG_PAUSE, MARGIN, MAX_CHUNK_S, MIN_SPEECH, Chunk
+from speech.transcribe.doubt import Doubt
 from speech.transcribe.languages import Follower, examine
 from speech.transcribe.recognition import recognize_chunks
 from speech.transcribe.stitching import continuation
@@ -33,6 +35,8 @@ _LOOKAHEAD_S = 0.9  # that must follow a word, since the model hears the edge of
 _PATIENCE_S = 3.0  # after which a word is final even if the model still wavers
 # A window that is longer than the first is cut back, to final words that last at least the second.
 _WINDOW_S, _CONTEXT_S = 9.0, 2.5
+
+_log = logging.getLogger(__name__)
 
 
 class LiveSession:
@@ -49,6 +53,7 @@ class LiveSession:
         self._input, self._vad = LiveInput(sample_rate, engine.sample_rate), Vad(engine.sample_rate)
         self._longest = frames_in(min(engine.longest_clip_s, MAX_CHUNK_S))
         self._follower = Follower(options.language)
+        self._doubt, self._warnings = Doubt(engine.capabilities.foreign_advice), list[str]()
         self._window = Chunk.empty(0, engine.sample_rate)
         self._decoded_s = self._closed_s = 0.0  # the last step's end, and the last utterance's
         self._context: list[Word] = []  # the final words in the window
@@ -76,7 +81,8 @@ class LiveSession:
             for language, run in itertools.groupby(self._said, lambda said: said.language)
             for segment in sentences([word for said in run for word in said.words], None, language)
         )
-        return Transcript(segments, self._follower.commonest, round(self._window.end_s, 3))
+        duration_s = round(self._window.end_s, 3)
+        return Transcript(segments, self._follower.commonest, duration_s, tuple(self._warnings))
 
     def _advance(self, samples: Samples, *, last: bool) -> list[Partial | Final]:
         self._window = self._window.extended(samples, *self._vad.feed(samples, last=last))
@@ -163,6 +169,10 @@ class LiveSession:
         self._context += words
         self._said.append(Segment(tuple(words), language=self._language))
         self._follower.note(self._language, words)
+        self._doubt.note(words)
+        if closes and not self._warnings and (warnings := self._doubt.warnings):
+            self._warnings = warnings
+            _log.warning("%s", *warnings)
         parts = [segment.words for segment in sentences(words, None, self._language)]
         ends = [True] * (len(parts) - 1) + [closes or ends_sentence(words[-1].word)]
         return [

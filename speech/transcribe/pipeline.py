@@ -22,6 +22,7 @@ from speech.formats.segments import Segment
 from speech.formats.transcript import Transcript
 from speech.transcribe.assembly import Assembler, sentences
 from speech.transcribe.chunking import Chunk, Chunker
+from speech.transcribe.doubt import Doubt
 from speech.transcribe.languages import Follower, Spoken, examine
 from speech.transcribe.recognition import recognize_chunks
 from speech.transcribe.speakers.labelling import Labeller
@@ -41,6 +42,7 @@ class _Job:
     recording: Recording
     follower: Follower
     labeller: Labeller
+    doubt: Doubt
     error: AudioError | None = None
     speech_s: float = 0
     assembler: Assembler = field(default_factory=Assembler)
@@ -126,7 +128,8 @@ def run(
     If they may be `endless`, every round is short, and no segment is kept for the result.
     """
     labeller = functools.partial(Labeller, options, engine.sample_rate)
-    jobs = (_Job(recording, Follower(options.language), labeller()) for recording in recordings)
+    advice = engine.capabilities.foreign_advice
+    jobs = (_Job(it, Follower(options.language), labeller(), Doubt(advice)) for it in recordings)
     steps = (step for job in jobs for step in _cut(job, engine, options))
     updates = (
         update for batch in _rounds(steps, endless) for update in _read(batch, engine, options)
@@ -202,7 +205,10 @@ def _read(steps: list[_Step], engine: Engine[Any], options: Options) -> Iterator
             for chunk, language, result in itertools.islice(results, next(counts)):
                 dropped += sentences(result.dropped, channel)
                 job.follower.note(language, result.words, channel)
+                job.doubt.note(result.words, chunk)
                 job.assembler.add(channel, chunk, result.words, language)
+        if step.settled_s == math.inf:
+            job.recording.warnings += job.doubt.warnings
         segments = job.labeller.take(job.assembler.take(step.settled_s), step.settled_s)
         yield _Update(step, segments, dropped)
 

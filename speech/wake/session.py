@@ -1,5 +1,6 @@
 """Listening to one stream: it is fed audio, and gives back events."""
 
+import logging
 import math
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -20,6 +21,8 @@ from speech.wake.events import Command, Wake
 from speech.wake.history import History
 from speech.wake.spotter import BLOCK, Candidate, Spotter, closing_blocks
 from speech.wake.triggers import Triggers
+
+_log = logging.getLogger(__name__)
 
 _OVERLAP_S = 0.1  # that two phrases in a row may seem to have
 _SENSITIVITY_SPAN = 8.0  # in log-odds, from a sensitivity of 0 to one of 1
@@ -129,4 +132,6 @@ class WakeSession:
             initial_prompt=hint,
             vad=False,
         )
+        for warning in transcript.warnings:
+            _log.warning("%s", warning)
         return [word for segment in transcript.segments for word in segment.words]
