@@ -1,10 +1,12 @@
-"""Seconds of audio a second, on a GPU beside the CPU.
+"""The check of a GPU: its tests, a small run of each kind of recipe, and its speed beside the CPU.
 
-The weights are random, and Whisper writes four tokens a second, as for English.
+For the speeds the weights are random, and Whisper writes four tokens a second, as for English.
 """
 
 import argparse
 import os
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -13,6 +15,7 @@ from pathlib import Path
 import torch
 
 from benchmarks.random_models import birnn, read_whisper, save_whisper, sound
+from speech.errors import SpeechError
 from speech.models.birnn.config import BiRNNConfig, SearchConfig
 from speech.models.birnn.search import search
 from speech.models.checkpoint import shipped_model
@@ -20,7 +23,7 @@ from speech.models.trigger.config import SAMPLE_RATE
 from speech.models.trigger.model import Trigger
 from speech.models.trigger.phrase import Phrase
 from speech.models.whisper.frozen import frozen_whisper
-from speech.runtime.device import choose_precision
+from speech.runtime.device import choose_device, choose_precision
 from speech.training.task import Batch
 from speech.wake.spotter import BLOCK, Spotter
 
@@ -63,14 +66,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("devices", nargs="*", default=["cuda", "cpu"])
     parser.add_argument("--clips", type=int, default=16, help=f"of {CLIP_S} s, in a batch")
+    parser.add_argument("--no-tests", action="store_true")
     args = parser.parse_args()
-    if "cuda" in args.devices and not torch.cuda.is_available():
-        print("skipped: there is no GPU")
-        return
+    try:
+        devices = list(map(choose_device, args.devices))
+    except SpeechError as error:
+        sys.exit(str(error))
+    tests = [sys.executable, "-m", "pytest", "-q", "-m", "gpu"]
+    status = 0 if args.no_tests else subprocess.call(tests, cwd=Path(__file__).parent.parent)
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["SPEECH_CACHE"] = scratch
         folder = save_whisper(Path(scratch), 512, 6, 51_865)
-        for device in map(torch.device, args.devices):
+        for device in devices:
             for name, work in works(folder, device, args.clips):
                 for _ in range(2):  # the first run warms up
                     started = time.perf_counter()
@@ -79,6 +86,7 @@ def main() -> None:
                         torch.cuda.synchronize()
                 speed = args.clips * CLIP_S / (time.perf_counter() - started)
                 print(f"{device}, {name}: {speed:.0f} times real time", flush=True)
+    sys.exit(status)
 
 
 if __name__ == "__main__":

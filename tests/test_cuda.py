@@ -6,6 +6,7 @@ import unittest
 from pathlib import Path
 from unittest import mock
 
+import pytest
 import torch
 
 from benchmarks.random_models import LETTERS, birnn, read_whisper, save_whisper, sound
@@ -154,6 +155,7 @@ class Agreement:
         assert (resumed - whole).norm() < (halfway - whole).norm() / 10
 
 
+@pytest.mark.gpu
 @unittest.skipUnless(torch.cuda.is_available(), "there is no GPU")
 class TestCuda(Agreement, unittest.TestCase):
     def test_mixed_precision_learns_and_resumes(self):

@@ -148,6 +148,7 @@ def test_a_model_of_the_wrong_kind_is_named(cli, copier, toy_model):
 @pytest.mark.parametrize(
     "name", [n for n, path in recipes().items() if "seq2seq" in path.read_text()]
 )
+@pytest.mark.gpu
 def test_each_recipe_overfits_when_shrunk(cli, tmp_path, name):
     pairs = [("ab", "x y"), ("ba", "y x z"), ("abb", "z"), ("b", "y y")]
     for split in ("train", "dev"):
@@ -159,6 +160,7 @@ def test_each_recipe_overfits_when_shrunk(cli, tmp_path, name):
         "training.epochs=60",
         "training.average_of=last",
         "model.metrics=[exact]",
+        "--device=auto",
     ]
     assert cli("train", name, "--data", ".", "-o", "run", *settings)[0] == 0
     assert evaluate(cli, "run", "train.jsonl")["exact"] == 100

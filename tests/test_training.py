@@ -273,6 +273,7 @@ def test_two_processes_train_one_model_over_gloo(cli, toy, tmp_path):
 @pytest.mark.parametrize(
     "name", [name for name in recipes() if not {"kind", "init"} & read_recipe(name).keys()]
 )
+@pytest.mark.gpu
 def test_each_recipe_overfits_when_shrunk(cli, toy, name):
     shrunk = """model.encoder.layers=1 model.encoder.size=32 model.decoder.size=32 model.dropout=0
         model.decoder.attention_size=16 model.front_end.channels=4 model.front_end.model=tiny
@@ -288,6 +289,7 @@ def test_each_recipe_overfits_when_shrunk(cli, toy, name):
     assert recipes()[name].with_name("README.md").is_file()
 
 
+@pytest.mark.gpu
 def test_the_shipped_model_adapts_to_new_recordings(cli, toy):
     quick = ["training.batch_size=8", "training.learning_rate=2e-3", "training.warmup_steps=2"]
     assert cli("train", "birnn-adapt", "--data", toy.data, "-o", "run", *quick)[0] == 0
@@ -299,6 +301,7 @@ def test_the_shipped_model_adapts_to_new_recordings(cli, toy):
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.gpu
 def test_mixed_precision_on_cuda(cli, toy):
     assert cli(*toy.train, "-o", "run", "--device", "cuda")[0] == 0
     for device in ("cuda", "cpu"):

@@ -129,9 +129,10 @@ def test_a_phrase_is_labelled_where_its_sound_ends(tmp_path):
     assert all(low[row, 4 * step - 5] > 30 * low[row, 4 * step + 8] for row, step in ends)
 
 
+@pytest.mark.gpu
 def test_both_recipes_learn_and_make_a_model_that_listens(cli, aligned):
     def train(recipe, *settings):
-        common = ["--data", aligned, "-o", recipe, "--device", "cpu", "training.warmup_steps=2"]
+        common = ["--data", aligned, "-o", recipe, "training.warmup_steps=2"]
         assert cli("train", recipe, *common, "training.cpu_bfloat16=false", *settings)[0] == 0
         rows = map(json.loads, Path(recipe, "history.jsonl").read_text().splitlines())
         losses = [row["train/loss"] for row in rows]

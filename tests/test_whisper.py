@@ -241,12 +241,18 @@ def test_cancelling_stops_a_search_at_its_next_step(rounded, monkeypatch):
     assert len(steps) == 3
 
 
-def test_auto_takes_cuda_when_it_is_there(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
-    assert device.choose_device("auto").type == "cuda"
-    with pytest.raises(speech.SpeechError, match="cuda:1"):
-        device.choose_device("cuda:1")
+@pytest.mark.parametrize("named", ["german", "<|de|>", "de"])
+def test_a_fine_tune_s_language_and_task_are_the_defaults(tmp_path, tiny_folder, named):
+    for path in tiny_folder.iterdir():
+        if path.name != "generation_config.json":
+            (tmp_path / path.name).symlink_to(path)
+    own = json.dumps({"language": named, "task": "translate"})
+    (tmp_path / "generation_config.json").write_text(own)
+    resolve = WhisperEngine(frozen_whisper(tmp_path, CPU), skip_padding=True).resolve
+    assert resolve(Options()) == Options(language="de", task="translate")
+    given = Options(language="fr", task="transcribe")
+    assert resolve(given) == given
+    assert resolve(Options(language="auto")).language is None
 
 
 def test_half_precision_transcribes(tiny_folder):
@@ -260,6 +266,7 @@ def test_half_precision_transcribes(tiny_folder):
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+@pytest.mark.gpu
 def test_cuda_transcribes():
     heard = speech.load("tiny", device="cuda").transcribe(spoken("river"), sample_rate=RATE)
     assert errors(TEXTS["river"], heard.text) == 0
@@ -279,6 +286,10 @@ def test_a_cached_model_needs_no_network(tiny_folder, monkeypatch):
     assert attempts == []
 
 
+def write_generation_config(**settings):
+    return lambda folder: (folder / "generation_config.json").write_text(json.dumps(settings))
+
+
 def change_config(**changes):
     def change(folder):
         path = folder / "config.json"
@@ -293,6 +304,8 @@ def change_config(**changes):
         (change_config(model_type="bert"), "not a Whisper model"),
         (change_config(decoder_layers=5), "do not fit"),
         (change_config(d_model="wide"), "d_model"),
+        (write_generation_config(language="elvish"), "generation_config.json.*elvish"),
+        (write_generation_config(task=["sing"]), "generation_config.json.*sing"),
         (lambda folder: (folder / "config.json").write_text("{"), "not valid JSON"),
         (lambda folder: (folder / "tokenizer.json").unlink(), "tokenizer"),
         (lambda folder: next(folder.glob("*.safetensors")).unlink(), "missing"),

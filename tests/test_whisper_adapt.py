@@ -34,7 +34,7 @@ QUICK = "init=tiny training.warmup_steps=0 training.learning_rate=2e-3 training.
 
 
 def train(data, output, *overrides):
-    flags = ["--data", str(data), "-o", str(output), "--device", "cpu"]
+    flags = ["--data", str(data), "-o", str(output)]
     return ["train", "whisper-adapt", *QUICK.split(), *overrides, *flags]
 
 
@@ -56,6 +56,7 @@ def run(data):
     return data / "run"
 
 
+@pytest.mark.gpu
 def test_it_learns_a_word_and_keeps_its_style_and_languages(run, recognizer):
     adapted = speech.load(run / "model.safetensors", device="cpu")
     assert adapted.transcribe(DATA / "river.ogg").text == LEARNED

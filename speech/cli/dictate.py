@@ -35,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_source_arguments(parser)
     add = add_recognition_arguments(parser).add_argument
     add("--model", default="base", help="as for transcribe (default: base)")
-    add("--task", choices=TASKS, default="transcribe", help="translate gives English")
+    add("--task", choices=TASKS, help="translate gives English")
     add("--initial-prompt", metavar="TEXT", help="text whose spellings and style to follow")
     add = add_output_arguments(parser, "txt", EVERY_FORMAT, "save the session there").add_argument
     add("--json", action="store_true", help="print one JSON object a line")

@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="base",
         help="a Whisper size, parakeet, a folder or hub repository of either, or a trained model",
     )
-    add("--task", choices=TASKS, default="transcribe", help="translate gives English")
+    add("--task", choices=TASKS, help="translate gives English")
     add("--initial-prompt", metavar="TEXT", help="text whose spellings and style to follow")
     add("--channels", choices=CHANNEL_MODES, default="mix", help="each keeps a call's sides apart")
     add("--no-vad", action="store_true", help="also transcribe what does not sound like speech")

@@ -61,7 +61,7 @@ class CtcTimedEngine(Engine[TimedClip]):
     def decode(
         self, clips: Sequence[TimedClip], languages: Sequence[str], options: Options
     ) -> list[Recognition]:
-        timed = [language == "en" and options.task == "transcribe" for language in languages]
+        timed = [language == "en" and options.task != "translate" for language in languages]
         others = [index for index in range(len(clips)) if not timed[index]]
         plain = self.whisper.decode(
             [clips[index].whisper for index in others], [languages[i] for i in others], options

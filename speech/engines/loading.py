@@ -19,7 +19,7 @@ from speech.models.parakeet import checkpoint as parakeet_checkpoint
 from speech.models.whisper import adapters
 from speech.models.whisper import checkpoint as whisper_checkpoint
 from speech.models.whisper.frozen import frozen_whisper
-from speech.runtime.device import choose_device, choose_precision
+from speech.runtime.device import choose_device, choose_precision, explaining_gpu_memory
 
 Kind = TypeVar("Kind", bound=Engine[Any])
 _REPOSITORIES = whisper_checkpoint.REPOSITORIES | parakeet_checkpoint.REPOSITORIES
@@ -27,6 +27,7 @@ _in_use: weakref.WeakValueDictionary[Hashable, Any] = weakref.WeakValueDictionar
 _loading = threading.Lock()
 
 
+@explaining_gpu_memory("this model")
 def load_engine(
     model: str | os.PathLike[str],
     *,

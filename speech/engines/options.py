@@ -54,7 +54,7 @@ def check_keywords(given: Iterable[str], named: Sequence[str], others: type) -> 
 @dataclass(frozen=True, kw_only=True)
 class Options:
     language: str | None = None
-    task: str = "transcribe"
+    task: str | None = None  # None is the model's own
     initial_prompt: str | None = None
     hotwords: Sequence[str] = ()
     beam_size: int | None = None  # None is the model's own
@@ -67,7 +67,7 @@ class Options:
 
     def __post_init__(self) -> None:
         for name, choices in (("task", TASKS), ("channels", CHANNEL_MODES)):
-            if (value := getattr(self, name)) not in choices:
+            if (value := getattr(self, name)) not in choices and (name, value) != ("task", None):
                 raise SpeechError(f"{name} must be {' or '.join(choices)}, not {value!r}")
         object.__setattr__(
             self, "hotwords", tuple(dict.fromkeys(filter(None, _listed(self.hotwords))))

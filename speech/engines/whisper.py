@@ -72,6 +72,13 @@ class WhisperEngine(Engine[Clip]):
             scoring=True,
         )
 
+        try:  # a fine-tune may name its language, as "german" or "<|de|>", and its task
+            language = str(settings.get("language") or "").strip("<|>") or None
+            own = Options(language=language, task=settings.get("task"))
+            self._own = super().resolve(own if self._multilingual else Options())
+        except SpeechError as error:
+            raise SpeechError(f"{folder / 'generation_config.json'}: {error}") from error
+
         self._banned = torch.zeros(2, config.vocab_size, device=self.device)
         self._banned[:, self.tokenizer.end + 1 :] = -torch.inf
         symbols = [t for t in settings.get("suppress_tokens") or [] if 0 <= t < self.tokenizer.end]
@@ -82,7 +89,8 @@ class WhisperEngine(Engine[Clip]):
         length, limit = len(self._prompt(options.initial_prompt or "")), self._max_prompt_tokens
         if length > limit:
             raise SpeechError(f"the initial prompt has {length} tokens, and the limit is {limit}")
-        return super().resolve(options)
+        language, task = options.language or self._own.language, options.task or self._own.task
+        return super().resolve(replace(options, language=language, task=task))
 
     def prompt_tail(self, text: str) -> str:
         def fits(start: int) -> bool:
@@ -154,7 +162,8 @@ class WhisperEngine(Engine[Clip]):
 
         @inference(self.model.precision)
         def search_batch(batch: list[int]) -> list[Recognition]:
-            starts = [self.start_tokens(languages[index], options.task) for index in batch]
+            task = options.task or "transcribe"
+            starts = [self.start_tokens(languages[index], task) for index in batch]
             chosen = [clips[index] for index in batch]
             own = [hotwords[index] for index in batch] if hotwords else []
             return self._search_batch(chosen, starts, own, options, timed, abandoned)

@@ -173,12 +173,24 @@ class MultiHeadAttention(nn.Module):
     def _attend(
         self, query: Tensor, state: AttentionState, need_weights: bool
     ) -> tuple[Tensor, Tensor | None]:
-        if need_weights:
+        if need_weights or _cudnn_would_attend(query.device):
             scores = (query * query.shape[-1] ** -0.5) @ state.keys.mT
             weights = attention_weights(scores, state.bias)
-            return weights @ state.values, weights
+            return weights @ state.values, weights if need_weights else None
         fused = nn.functional.scaled_dot_product_attention
         return fused(query, state.keys, state.values, attn_mask=state.bias), None
 
     def _split(self, projected: Tensor) -> Tensor:
         return projected.unflatten(-1, (self.heads, -1)).transpose(1, 2)
+
+
+def _cudnn_would_attend(device: torch.device) -> bool:
+    """On these cards torch's fused attention prefers cuDNN, which plans each new shape slowly.
+
+    Every step of a search has a new shape. The switch for it belongs to the whole process.
+    """
+    return (
+        device.type == "cuda"
+        and torch.backends.cuda.cudnn_sdp_enabled()
+        and torch.cuda.get_device_capability(device)[0] in (9, 10)
+    )

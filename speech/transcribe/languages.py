@@ -16,6 +16,7 @@ from speech.audio.vad import FRAME_S, frames_in, runs
 from speech.engines.engine import Engine
 from speech.engines.options import Options
 from speech.formats.segments import Word
+from speech.runtime.device import in_halves
 from speech.transcribe.chunking import Chunk
 from speech.transcribe.recognition import encode_chunks
 
@@ -60,7 +61,7 @@ def examine(engine: Engine[Any], chunks: Sequence[Chunk], options: Options) -> l
     if options.language:
         odds = [{options.language: 1.0}] * len(chunks)
     else:
-        odds = engine.detect_language(encoded)
+        odds = in_halves(engine.detect_language, encoded)
     return list(map(Clip, chunks, encoded, odds))
 
 

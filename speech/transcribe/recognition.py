@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from speech.engines.engine import Engine
+from speech.engines.engine import Engine, Recognition
 from speech.engines.options import Options
 from speech.formats.segments import Word
+from speech.runtime.device import explaining_gpu_memory, in_halves
 from speech.runtime.workers import in_workers, worker_count
 from speech.transcribe import checking
 from speech.transcribe.chunking import Chunk
@@ -23,7 +24,8 @@ class Checked(NamedTuple):
 def encode_chunks(engine: Engine[Any], chunks: Sequence[Chunk], options: Options) -> list[Any]:
     def encode(chunk: Chunk) -> Any:
         options.check_cancel()
-        return engine.encode(chunk.samples)
+        with explaining_gpu_memory("even one clip"):
+            return engine.encode(chunk.samples)
 
     # An engine loads parts of itself on first use, which two workers would both do.
     first = list(map(encode, chunks[:1]))
@@ -40,9 +42,13 @@ def recognize_chunks(
     """The words of each chunk, on the recording's clock."""
     if not chunks:
         return []
+
+    def decode(batch: Sequence[int]) -> list[Recognition]:
+        return engine.decode([encoded[i] for i in batch], [languages[i] for i in batch], options)
+
     results: list[Checked] = []
     doubtful: dict[int, bool] = {}  # whether the first result is worth keeping
-    for chunk, result in zip(chunks, engine.decode(encoded, languages, options), strict=True):
+    for chunk, result in zip(chunks, in_halves(decode, range(len(chunks))), strict=True):
         if checking.is_invented(result, chunk):
             words, dropped, lost = [], result.words, False
         else:
