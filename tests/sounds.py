@@ -26,6 +26,17 @@ def silence(seconds, rate=RATE):
     return np.zeros(round(seconds * rate), np.float32)
 
 
+def joined(*names):
+    """The clips with a second between them, and when each one's sound starts and ends."""
+    parts, spans = [silence(1)], []
+    for name in names:
+        clip, at = spoken(name), sum(map(len, parts))
+        loud = np.flatnonzero(np.abs(clip) > np.abs(clip).max() / 20)
+        spans.append(((at + loud[0]) / RATE, (at + loud[-1]) / RATE))
+        parts += [clip, silence(1)]
+    return np.concatenate(parts), spans
+
+
 def tone(seconds, rate=RATE, hz=440):
     return (0.5 * np.sin(2 * np.pi * hz * np.arange(round(seconds * rate)) / rate)).astype("f4")
 

@@ -41,6 +41,11 @@ def test_a_narrow_line_holds_one_word(marked):
     assert lines_of([segment], 1) == marked.split("|")
 
 
+def test_a_space_before_a_pause_does_not_start_the_next_cue_early():
+    words = Word("เด็ก ", 0, 1, 1), Word("เล่น", 2, 3, 1)
+    assert [cue.start for cue in cues([Segment(words)], 4, 1)] == [0, 2]
+
+
 @given(st.text("กาเน้ำ会议。」「ょっーア𠮷😀a 1.", min_size=1))
 def test_breaking_loses_nothing_and_leaves_no_mark_alone(text):
     parts = unbreakable_parts(text)

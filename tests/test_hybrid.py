@@ -1,17 +1,15 @@
-import json
 import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import safetensors.torch
-import soundfile
 
 import speech
 from speech.engines.ctc_timed import CtcTimedEngine
 from speech.models.checkpoint import shipped_model
 from speech.models.whisper.checkpoint import find_checkpoint
-from tests.sounds import DATA, RATE, TEXTS, errors, melody, noise, silence, spoken
+from tests.sounds import DATA, RATE, TEXTS, errors, joined, melody, noise
 
 
 @pytest.fixture(scope="module")
@@ -22,17 +20,6 @@ def hybrid():
 @pytest.fixture(scope="module")
 def plain(hybrid):
     return speech.load(device="cpu", ctc=False)
-
-
-def joined(*names):
-    """The clips with a second between them, and when each one's sound starts and ends."""
-    parts, spans = [silence(1)], []
-    for name in names:
-        clip, at = spoken(name), sum(map(len, parts))
-        loud = np.flatnonzero(np.abs(clip) > np.abs(clip).max() / 20)
-        spans.append(((at + loud[0]) / RATE, (at + loud[-1]) / RATE))
-        parts += [clip, silence(1)]
-    return np.concatenate(parts), spans
 
 
 def altering(monkeypatch, engine, change):
@@ -103,52 +90,3 @@ def test_skipped_speech_is_read_again_and_a_doubled_phrase_goes(hybrid, monkeypa
     altering(monkeypatch, hybrid._engine.whisper, change)
     heard = hybrid.transcribe(joined("river", "train")[0], sample_rate=RATE)
     assert errors(f"{TEXTS['river']} {TEXTS['train']}", heard.text) == 0
-
-
-class TestAlign:
-    ABSENT = "Nobody ever mentioned those purple elephants."
-
-    @pytest.fixture
-    def align(self, cli, tmp_path):
-        def run(audio, text, *flags):
-            soundfile.write(tmp_path / "in.wav", audio, RATE)
-            (tmp_path / "in.txt").write_text(text, "utf-16")
-            return cli("align", "in.wav", "in.txt", *flags)
-
-        return run
-
-    def test_text_that_is_absent_is_flagged_and_speech_that_is_unwritten_passed(self, align):
-        audio, spans = joined(*TEXTS, *TEXTS)
-        said = [*TEXTS.values()] * 2
-        written = [*said[:2], self.ABSENT, *said[2:6], *said[7:]]
-        status, out, err = align(audio, "\n".join(written), "-f", "json")
-        segments = json.loads(out)["segments"]
-        assert (status, [s["text"].strip() for s in segments]) == (0, written)
-        assert self.ABSENT in err
-        assert all(word["missing"] for word in segments.pop(2)["words"])
-        assert not any(word["missing"] for s in segments for word in s["words"])
-        times = [(s["start"], s["end"]) for s in segments]
-        np.testing.assert_allclose(times, spans[:6] + spans[7:], atol=0.15)
-
-    def test_subtitles_are_retimed_and_leave_out_what_is_absent(self, align):
-        cues = enumerate([f"- {TEXTS['river']}", self.ABSENT], 1)
-        old = "".join(f"{n}\n00:0{n}:00,000 --> 00:0{n}:02,000\n{text}\n\n" for n, text in cues)
-        out = align(joined("river")[0], old, "--max-line-width", "60")[1]
-        number, times, *text = out.strip().splitlines()
-        assert (number, times[:7], text) == ("1", "00:00:0", [f"- {TEXTS['river']}"])
-
-    @pytest.mark.parametrize(
-        ("audio", "text", "flags", "cause"),
-        [
-            (silence(1), " ... ", [], "has no words"),
-            (silence(0), "Some words", [], "in.txt is not what is said"),
-            (noise(3), "Some words", [], "in.txt is not what is said"),
-            (spoken("river"), "A report shows that the revenue grew", [], "is not what is said"),
-            (spoken("river"), "A small boat", ["--model", "tiny"], "align needs birnn-en"),
-            (spoken("river"), "A small boat", ["-o", ".", "-f", "txt"], "would replace an input"),
-        ],
-    )
-    def test_what_cannot_be_aligned_says_why(self, align, audio, text, flags, cause):
-        status, _, err = align(audio, text, *flags)
-        assert status == 1
-        assert cause in err

@@ -7,9 +7,10 @@ from hypothesis import strategies as st
 
 from speech.decoding.placement import place
 from speech.engines.ctc_times import Heard
+from speech.text.script import written_words
 from speech.text.spoken import readings
 from speech.text.vocabulary import UNKNOWN, Vocabulary
-from speech.transcribe import alignment
+from speech.transcribe.aligning.by_frames import _missing
 
 LETTERS = Vocabulary.characters(["abcdefghijklmnopqrstuvwxyz"])
 WORDS = st.lists(st.lists(st.integers(3, 9), min_size=1, max_size=4), max_size=6)
@@ -107,24 +108,6 @@ def test_a_number_is_spelled_as_it_was_heard():
         assert Heard(frames, None, LETTERS, 0.04).spell(["2019"]) == [LETTERS.encode(said)]
 
 
-@pytest.mark.parametrize("most_pairs", [0, 10**9])
-def test_ties_follow_a_text_that_repeats_and_has_a_passage_too_many(monkeypatch, most_pairs):
-    monkeypatch.setattr(alignment, "_MOST_PAIRS", most_pairs)
-    verse = ["".join(pair) for pair in itertools.product("abcde", "fghij")]
-    words = verse * 3 + ["extra"] * 50 + verse * 3
-    ties = list(alignment._ties(words, [(word, 10 * i) for i, word in enumerate(verse * 6)]))
-    assert len(ties) > 8
-    assert all(frame == 10 * (index if index < 75 else index - 50) for index, frame in ties)
-
-
-def test_stretches_cover_everything_within_a_bound():
-    stretches = list(alignment._stretches([(0, 0), (50_000, 900_000)]))
-    assert all(a[1] == b[0] for a, b in itertools.pairwise(stretches))
-    assert (stretches[0][0], stretches[-1][1]) == ((0, 0), (50_000, 900_000))
-    assert max((c - a) * (d - b) for (a, b), (c, d) in stretches) <= alignment._MOST_CELLS
-
-
 def test_only_a_lone_short_word_with_some_evidence_is_excused():
-    scores = [("the", 0.01), ("a", 1), ("the", 0), ("a", 1), ("longer", 0.01), ("of", 0.01)]
-    words = [alignment.AlignedWord(text, 0, 0, score, score < 0.02) for text, score in scores]
-    assert [w.missing for w in alignment._excused(words)] == [False, False, True, False, True, True]
+    words, scores = written_words("the a the a longer of"), [0.01, 1, 0, 1, 0.01, 0.01]
+    assert list(_missing(words, scores)) == [False, False, True, False, True, True]

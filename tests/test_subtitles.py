@@ -1,9 +1,12 @@
+import re
+from dataclasses import replace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from speech.formats.segments import Segment, Word
-from speech.formats.subtitles import spoken_text
+from speech.formats.subtitles import read_subtitles, retimed
 from speech.formats.transcript import Transcript
 
 WEBVTT = """WEBVTT - a title
@@ -34,14 +37,72 @@ for
 """
 
 
-@pytest.mark.parametrize("text", [WEBVTT, SUBRIP, SUBRIP.replace("\n\n", "\n")])
-def test_only_what_is_said_is_kept(text):
-    assert " ".join(spoken_text(text).split()) == "Fish & chips for 2 < 3"
+ROLLING = """WEBVTT
+
+00:00.000 --> 00:02.000
+\x20
+no<00:01.000><c> no</c>
+
+00:02.000 --> 00:02.010
+no no
+\x20
+
+00:02.010 --> 00:04.000
+no no
+not<00:03.000><c> again</c>
+"""
 
 
-def test_plain_text_keeps_what_looks_like_markup():
-    text = "NOTE the <i> tag &amp;\n\n12\nmore"
-    assert spoken_text(text) == text
+def said(text):
+    return " ".join(" ".join(read_subtitles(text).lines).split())
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (WEBVTT, "Ann: Fish & chips for 2 < 3"),
+        (WEBVTT.replace("for&", "<v Ann>for&"), "Ann: Fish & chips for 2 < 3"),
+        (WEBVTT.replace("for&", "<v.loud Bo>for&"), "Ann: Fish & chips Bo: for 2 < 3"),
+        (SUBRIP, "Fish & chips for 2 < 3"),
+        (SUBRIP.replace("\n\n", "\n"), "Fish & chips for 2 < 3"),
+        (SUBRIP.replace("\n", "\r\n"), "Fish & chips for 2 < 3"),
+        (f"\ufeff{SUBRIP}\ufeff{SUBRIP}", "Fish & chips for 2 < 3 Fish & chips for 2 < 3"),
+        (SUBRIP.replace("for\n", "for\n\n"), "Fish & chips for 2 < 3"),
+        (SUBRIP.replace("for\n2 < 3", "1984"), "Fish & chips 1984"),
+        (ROLLING, "no no not again"),
+        (ROLLING + ROLLING.replace("no", "so"), "no no not again so so sot again"),
+        ("1\n0:01,0 --> 0:02,0\nNo.\n\n2\n0:03,0 --> 0:04,0\nNo.\n", "No. No."),
+    ],
+)
+def test_only_what_is_said_is_kept_and_only_once(text, words):
+    assert said(text) == words
+
+
+def test_plain_text_is_not_taken_for_subtitles():
+    assert read_subtitles("NOTE the <i> tag &amp;\n\n12\nmore --> less") is None
+
+
+@pytest.mark.parametrize("text", [WEBVTT, SUBRIP, ROLLING, SUBRIP.replace("000\n", "000 X1:9\n")])
+def test_retiming_changes_the_times_and_nothing_else(text):
+    old = read_subtitles(text)
+    moved = tuple(retimed(cue, cue.start + 3600, cue.end + 3600, []) for cue in old.cues)
+    new = replace(old, cues=moved).render(old.kind)
+    assert [cue.end for cue in read_subtitles(new).cues] == [cue.end + 3600 for cue in old.cues]
+    clock = re.compile(r"[\d:]{5,}[.,]\d+")
+    assert clock.sub("", new) == clock.sub("", text)
+
+
+def test_a_timestamp_inside_a_cue_moves_with_its_word():
+    cue = retimed(read_subtitles(ROLLING).cues[2], 5, 9, [5] * 3 + [7.5] * 5)
+    assert cue.payload == "\nno no\nnot<00:07.500><c> again</c>"
+
+
+def test_the_other_format_keeps_cues_lines_and_italics():
+    assert read_subtitles(SUBRIP).render("vtt") == (
+        "WEBVTT\n\n1\n00:00:00.000 --> 00:00:02.000\n<i>Fish</i> &amp; chips\n\n"
+        "2\n00:00:02.000 --> 00:00:04.000\nfor\n2 &lt; 3\n\n"
+    )
+    assert read_subtitles(read_subtitles(ROLLING).render("srt")).lines == ["no no", "not again"]
 
 
 @pytest.mark.parametrize("name", ["srt", "vtt"])
@@ -49,4 +110,4 @@ def test_plain_text_keeps_what_looks_like_markup():
 def test_our_own_subtitles_read_back(name, texts):
     words = tuple(Word(f" {text}", start, start + 1, 1) for start, text in enumerate(texts))
     written = Transcript((Segment(words),), "en", len(texts), ()).render(name)
-    assert spoken_text(written).split() == texts
+    assert said(written).split() == texts

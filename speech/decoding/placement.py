@@ -29,10 +29,14 @@ class Place:
     confidence: float  # the mean probability of its tokens
 
 
-def place(frames: Frames, words: Sequence[Sequence[int]]) -> list[Place | None]:
+def place(
+    frames: Frames, words: Sequence[Sequence[int]], joined: Sequence[int] = ()
+) -> list[Place | None]:
     """Where each word is on the best path, or None for those that it leaves out.
 
-    `UNKNOWN` stands for any sound. Time and memory grow as frames times tokens.
+    `UNKNOWN` stands for any sound. Time and memory grow as frames times tokens. The words
+    numbered in `joined` continue a sentence, so of two equal places they take the one that keeps
+    it together.
     """
     tokens = [token for word in words for token in word]
     if not tokens:
@@ -40,7 +44,9 @@ def place(frames: Frames, words: Sequence[Sequence[int]]) -> list[Place | None]:
     ends = np.cumsum([0, *map(len, words)])
     labels = np.full(2 * len(tokens) + 1, BLANK)
     labels[1::2] = tokens
-    path = _best_path(_emissions(frames, labels, 2 * ends), labels, np.unique(2 * ends))
+    emitted = _emissions(frames, labels, 2 * ends)
+    emitted[np.ix_(frames.argmax(1) != BLANK, 2 * ends[list(joined)])] -= 1
+    path = _best_path(emitted, labels, np.unique(2 * ends))
     edges = np.searchsorted(path, np.arange(1, len(labels) + 1)).tolist()
     starts, stops = edges[::2], edges[1::2]
     places: list[Place | None] = []

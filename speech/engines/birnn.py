@@ -12,7 +12,7 @@ from speech.decoding.ctc import frames_needed
 from speech.decoding.fusion import NGramFusion
 from speech.decoding.hotwords import Hotwords
 from speech.decoding.placement import place
-from speech.engines.ctc_times import Heard, Sound, heard_in
+from speech.engines.ctc_times import Heard, Sound, hear, heard_in
 from speech.engines.engine import Capabilities, Engine, Recognition
 from speech.engines.options import Options
 from speech.errors import SpeechError
@@ -41,7 +41,8 @@ class BiRNNEngine(Engine[Sound]):
         self.model, self.device = BiRNN.load(path, device, dtype), device
         self.sample_rate = self.model.features.sample_rate
         self.longest_clip_s = self.model.config.longest_clip_s
-        self.capabilities = Capabilities((self.model.config.language,), whole_utterances=True)
+        own = (self.model.config.language,)
+        self.capabilities = Capabilities(own, ctc_languages=own, whole_utterances=True)
         self.frame_s = self.model.config.front_end.frame_ms / 1000
         changes = {"kind" if k == "search" else k: v for k, v in decoding.items() if k != "lm"}
         stored = self.model.config.search.model_dump()
@@ -76,6 +77,9 @@ class BiRNNEngine(Engine[Sound]):
         self, clips: Sequence[Sound], languages: Sequence[str], options: Options
     ) -> list[Recognition]:
         return [_recognition(*found) for found in self.search(clips, options)]
+
+    def hear(self, clip: Sound) -> Heard:
+        return hear(self.model, [clip])[0]
 
     @torch.inference_mode()
     def search(self, clips: Sequence[Sound], options: Options) -> list[tuple[list[int], Heard]]:

@@ -45,7 +45,8 @@ class CtcTimedEngine(Engine[TimedClip]):
     def __init__(self, whisper: WhisperEngine) -> None:
         self.whisper = whisper
         self.sample_rate, self.longest_clip_s = whisper.sample_rate, whisper.longest_clip_s
-        self.device, self.capabilities = whisper.device, whisper.capabilities
+        self.device = whisper.device
+        self.capabilities = replace(whisper.capabilities, ctc_languages=("en",))
 
     @cached_property
     def head(self) -> CtcHead:

@@ -16,8 +16,9 @@ from speech.audio.vad import runs
 from speech.decoding.ctc import BLANK, collapse
 from speech.decoding.placement import Frames, Place, place
 from speech.models.birnn.model import BiRNN
+from speech.text.normalizers import basic
 from speech.text.spoken import readings
-from speech.text.vocabulary import Vocabulary
+from speech.text.vocabulary import UNKNOWN, Vocabulary
 
 # These were fitted to one synthetic voice, and to model-labelled times of real speech.
 _LEAD_S = 0.015  # from a word's start to its first token
@@ -76,7 +77,14 @@ class Heard:
                 return ways[0]
             return max(ways, key=lambda way: fuzz.partial_ratio(way, text))
 
-        return [self.vocabulary.encode(nearest(readings(word))) for word in words]
+        return [self.vocabulary.encode(nearest(self._ways(word))) for word in words]
+
+    def _ways(self, word: str) -> list[str]:
+        """English readings have no accents or vowel signs, which another language's model knows."""
+        written = basic(word)
+        if not written.isascii() and UNKNOWN not in self.vocabulary.encode(written):
+            return [written]
+        return readings(word)
 
     def spans(self, places: Sequence[Place | None]) -> list[_Span]:
         """The start and end of each word. Those with no place share the gap that they fall in."""

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol, TypeVar
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 import torch
 
@@ -12,6 +12,9 @@ from speech.engines.options import Options
 from speech.errors import SpeechError
 from speech.formats.segments import Word
 from speech.text.languages import language_code
+
+if TYPE_CHECKING:
+    from speech.engines.ctc_times import Heard
 
 Encoded = TypeVar("Encoded")
 UNDETERMINED = "und"  # ISO 639's code, for a model whose language was never named
@@ -25,6 +28,7 @@ class Capabilities:
     translation: bool = False
     prompts: bool = False  # `Options.initial_prompt`, and `Engine.prompt_tail`
     scoring: bool = False  # `Engine.score`
+    ctc_languages: tuple[str, ...] = ()  # those for which there is `Engine.hear`
     whole_utterances: bool = False  # it was trained on uncut utterances, and is measured on them
     foreign_advice: str = (
         ""  # if it cannot tell other languages from its own, what to tell the user
@@ -88,3 +92,7 @@ class Engine(Protocol[Encoded]):
     def score(self, clip: Encoded, texts: Sequence[str], language: str) -> list[torch.Tensor]:
         """For each text, the log-probabilities of its tokens as the first words of the clip."""
         raise SpeechError("this model cannot score a given text; only Whisper can")
+
+    def hear(self, clip: Encoded) -> "Heard":
+        """A CTC head's frames, on which any text can be placed."""
+        raise SpeechError("this model has no CTC head")

@@ -65,12 +65,12 @@ def _whole_words(words: Sequence[Word]) -> Sequence[Word]:
         word = words[index]
         return word.start + (word.end - word.start) * (offset - edges[index]) / len(word.word)
 
-    whole, start = [], 0
+    whole, stop = [], 0
     for part in unbreakable_parts(text):
-        stop = start + len(part)
+        stop += len(part)
+        start = stop - len(part.lstrip() or part)  # its space may be in the token before a pause
         first, last = bisect.bisect_right(edges, start) - 1, bisect.bisect_left(edges, stop) - 1
         whole.append(Word(part, time_at(start, first), time_at(stop, last), 1))
-        start = stop
     return whole
 
 

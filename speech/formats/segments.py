@@ -14,6 +14,13 @@ class Word:
 
 
 @dataclass(frozen=True, slots=True)
+class AlignedWord(Word):
+    """A word of a given text. It is `missing` if it was listened for and not heard."""
+
+    missing: bool
+
+
+@dataclass(frozen=True, slots=True)
 class Segment:
     """About a sentence. `channel` counts from 1, and is None unless channels were kept apart."""
 

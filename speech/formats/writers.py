@@ -49,6 +49,14 @@ def one_line(text: str) -> str:
     return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+", " ", text).strip()
 
 
+def escaped(text: str, subtitle_format: str) -> str:
+    """`text` such that a player of "srt" or "vtt" finds no markup in it."""
+    if subtitle_format == "vtt":
+        return html.escape(text, quote=False)
+    # SRT has no escapes, yet players obey <i>, {\an8}, \N and -->. This breaks each of them up.
+    return re.sub(r"[<{\\]|--(?=>)", rf"\g<0>{_WORD_JOINER}", text)
+
+
 def _txt(segments: Iterable[Segment], layout: Layout) -> Iterator[str]:
     for segment in segments:
         label = f"{name}: " if (name := speaker_label(segment)) else ""
@@ -60,18 +68,17 @@ def _srt(segments: Iterable[Segment], layout: Layout) -> Iterator[str]:
         text = "\n".join(filter(None, map(one_line, cue.lines)))
         if name := cue.segment.speaker or cue.segment.channel:
             text = f"[{one_line(str(name))}] {text}"
-        # SRT has no escapes, yet players obey <i>, {\an8}, \N and -->. This breaks each of them up.
-        text = re.sub(r"[<{\\]|--(?=>)", rf"\g<0>{_WORD_JOINER}", text)
+        text = escaped(text, "srt")
         yield f"{number + 1}\n{_clock(cue.start, ',')} --> {_clock(cue.end, ',')}\n{text}\n\n"
 
 
 def _vtt(segments: Iterable[Segment], layout: Layout) -> Iterator[str]:
     yield "WEBVTT\n\n"
     for cue in cues(segments, layout.line_width, layout.line_count):
-        text = html.escape("\n".join(filter(None, map(one_line, cue.lines))), quote=False)
+        text = escaped("\n".join(filter(None, map(one_line, cue.lines))), "vtt")
         if name := speaker_label(cue.segment):
             # Two hyphens before the tag's end would make the arrow that starts a new cue.
-            voice = html.escape(one_line(name), quote=False).replace("--", "-&#45;")
+            voice = escaped(one_line(name), "vtt").replace("--", "-&#45;")
             text = f"<v {voice}>{text}"
         yield f"{_clock(cue.start, '.')} --> {_clock(cue.end, '.')}\n{text}\n\n"
 

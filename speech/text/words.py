@@ -81,6 +81,16 @@ def unbreakable_parts(text: str) -> list[str]:
     return [text[start:stop] for start, stop in itertools.pairwise([*cuts, len(text)])]
 
 
+def word_breaks(words: Sequence[str]) -> list[int]:
+    """Which of a model's `words` may start a line. Without spaces, some are only part of one."""
+    text = "".join(words)
+    if not is_unspaced(text):
+        return list(range(1, len(words)))
+    allowed = set(itertools.accumulate(map(len, unbreakable_parts(text))))
+    ends = itertools.accumulate(map(len, words[:-1]))
+    return [index for index, end in enumerate(ends, 1) if end in allowed]
+
+
 def ends_sentence(word: str, following: str = "", language: str | None = None) -> bool:
     """Whether a sentence ends with `word`. The word `following` tells an abbreviation apart."""
     word, following = word.strip(), following.strip() or "Someone"

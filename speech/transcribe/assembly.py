@@ -1,11 +1,10 @@
 """Gathering the words of a recording's chunks into segments, in order of time."""
 
-import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from speech.formats.segments import Segment, Word
-from speech.text.words import ends_sentence, is_unspaced, unbreakable_parts
+from speech.text.words import ends_sentence, word_breaks
 from speech.transcribe.chunking import MAX_OVERLAP_S, Chunk
 from speech.transcribe.stitching import stitch
 
@@ -69,7 +68,7 @@ def sentences(
     words: list[Word], channel: int | None, language: str | None = None
 ) -> Iterator[Segment]:
     start = 0
-    for index in word_breaks(words):
+    for index in word_breaks([word.word for word in words]):
         before, after = words[index - 1 : index + 1]
         if (
             ends_sentence(before.word, after.word, language)
@@ -80,13 +79,3 @@ def sentences(
             start = index
     if words:
         yield Segment(tuple(words[start:]), channel, language)
-
-
-def word_breaks(words: list[Word]) -> list[int]:
-    """The words that a segment may start with. Without spaces, some are only part of a word."""
-    text = "".join(word.word for word in words)
-    if not is_unspaced(text):
-        return list(range(1, len(words)))
-    allowed = set(itertools.accumulate(map(len, unbreakable_parts(text))))
-    ends = itertools.accumulate(len(word.word) for word in words[:-1])
-    return [index for index, end in enumerate(ends, 1) if end in allowed]

@@ -1,10 +1,8 @@
 """Holding a model's words against the audio: what it invented, repeated or skipped."""
 
-from dataclasses import replace
-
 import numpy as np
 
-from speech.audio.vad import FRAME_S, runs
+from speech.audio.vad import FRAME_S
 from speech.engines.engine import Recognition
 from speech.formats.segments import Word
 from speech.text.words import bare
@@ -15,7 +13,6 @@ _MIN_REPEAT_WORD_S = 0.08
 # A slow reader's pace. Speech beyond it belongs to words that are missing.
 _WORD_S, _BYTE_S, _DIGIT_S = 0.15, 0.07, 0.3
 _MAX_SKIPPED_S = 0.9
-_WORD_MARGIN_S = 0.06  # the VAD is about this late at an onset
 
 
 def sure_speech_s(chunk: Chunk) -> float:
@@ -73,14 +70,3 @@ def has_skipped(words: list[Word], chunk: Chunk) -> bool:
 
 def _longest_s(word: str) -> float:
     return _WORD_S + _BYTE_S * len(word.encode()) + _DIGIT_S * sum(map(str.isdigit, word))
-
-
-def without_pauses(words: list[Word], chunk: Chunk) -> list[Word]:
-    """Trim each word to the speech that the VAD found in it."""
-    speech = [(a * FRAME_S - _WORD_MARGIN_S, b * FRAME_S) for a, b in runs(chunk.speech)]
-    result = []
-    for word in words:
-        spans = [(max(a, word.start), min(b, word.end)) for a, b in speech]
-        start, end = max(spans, key=lambda span: span[1] - span[0], default=(0, 0))
-        result.append(word if end - start < FRAME_S else replace(word, start=start, end=end))
-    return result

@@ -11,6 +11,7 @@ from speech.runtime.device import explaining_gpu_memory, in_halves
 from speech.runtime.workers import in_workers, worker_count
 from speech.transcribe import checking
 from speech.transcribe.chunking import Chunk
+from speech.transcribe.pauses import without_pauses
 from speech.transcribe.stitching import stitch
 
 _MIN_RETRY_S = 3.0  # the halves of a shorter chunk have too little context to do better
@@ -57,7 +58,7 @@ def recognize_chunks(
         if lost and chunk.duration_s >= _MIN_RETRY_S:
             doubtful[len(results)] = result.ended
         if not result.exact_times:
-            words = checking.without_pauses(words, chunk)
+            words = without_pauses(words, chunk)
         results.append(Checked(_on_the_clock(words, chunk), _on_the_clock(dropped, chunk)))
 
     options.check_cancel()  # which stops a decoder in the middle of its text

@@ -2,6 +2,7 @@
 
 import io
 import os
+import threading
 import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any, Unpack
@@ -92,6 +93,36 @@ class Recognizer:
         if isinstance(audio, str | os.PathLike | bytes | io.IOBase) or hasattr(audio, "shape"):
             raise SpeechError("this takes a list of recordings; for one, use transcribe")
         return self._run(audio, sample_rate, options)
+
+    def align(
+        self,
+        audio: Audio,
+        text: str | os.PathLike[str],
+        *,
+        sample_rate: int | None = None,
+        language: str | None = None,
+        keep_cues: bool = False,
+        omit_missing: bool = False,
+        progress: pipeline.Progress | None = None,
+        cancel: threading.Event | None = None,
+    ) -> Transcript:
+        """Time every word of `text`: a string of plain text, SRT or WebVTT, or a file's `Path`.
+
+        Each word also has `missing`, which is true if it was not heard. With `keep_cues`, the
+        segments are the cues, and rendering gives the same subtitles with new times. Raises
+        `SpeechError` if the text is not what is said.
+        """
+        from speech.transcribe.aligning.aligner import align
+
+        return align(
+            self._engine,
+            _recording(audio, sample_rate),
+            text,
+            self._engine.resolve(Options(language=language, cancel=cancel)),
+            progress,
+            keep_cues=keep_cues,
+            omit_missing=omit_missing,
+        )
 
     def live(self, *, sample_rate: int, **options: Unpack[Keywords]) -> LiveSession:
         """Begin a session that is fed audio as it is spoken, and answers with words at once."""

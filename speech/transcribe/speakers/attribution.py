@@ -7,8 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from speech.formats.segments import Segment, Turn, Word
-from speech.text.words import ends_clause
-from speech.transcribe.assembly import word_breaks
+from speech.text.words import ends_clause, word_breaks
 
 _TURN_PAUSE_S = 0.5  # a longer one ends a turn
 _REACH_S = 1.0  # a word that is farther from a speaker's turns is no less likely to be theirs
@@ -39,7 +38,7 @@ def attributed(segments: Sequence[Segment], turns: Sequence[Turn]) -> Iterator[S
     for segment in segments:
         gaps_s = np.maximum(starts - segment.end, segment.start - ends)
         near = [turns[index] for index in np.flatnonzero(gaps_s <= max(_REACH_S, gaps_s.min()))]
-        edges = [0, *word_breaks(list(segment.words)), len(segment.words)]
+        edges = [0, *word_breaks([word.word for word in segment.words]), len(segment.words)]
         words = [segment.words[start:stop] for start, stop in itertools.pairwise(edges)]
         said = zip(_speakers(words, near, segment.language), words, strict=True)
         for speaker, run in itertools.groupby(said, lambda pair: pair[0]):

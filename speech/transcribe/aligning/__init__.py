@@ -1,0 +1,1 @@
+"""Times for a text that already exists, however long it is."""

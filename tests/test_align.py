@@ -1,0 +1,134 @@
+import json
+import re
+import threading
+from concurrent.futures import CancelledError
+
+import numpy as np
+import pytest
+import soundfile
+
+import speech
+from speech.formats.subtitles import read_subtitles
+from tests.sounds import DATA, RATE, TEXTS, joined, noise, silence, spoken
+
+ABSENT = "Nobody ever mentioned those purple elephants."
+GERMAN = (
+    "Guten Morgen. Ich wohne in Berlin, und ich habe heute keine Zeit. Das Wetter ist sehr gut."
+)
+
+
+@pytest.fixture(scope="module")
+def base():
+    """While this is held, the commands share its weights."""
+    return speech.load(device="cpu")
+
+
+@pytest.fixture
+def align(base, cli, tmp_path):
+    def run(audio, text, *flags):
+        soundfile.write(tmp_path / "in.wav", audio, RATE)
+        (tmp_path / "in.txt").write_text(text, "utf-16")
+        return cli("align", "in.wav", "in.txt", "--device", "cpu", *flags)
+
+    return run
+
+
+@pytest.mark.parametrize(("model", "within_s"), [("base", 0.15), ("birnn-en", 0.15), ("tiny", 0.3)])
+def test_text_that_is_absent_is_flagged_and_speech_that_is_unwritten_passed(align, model, within_s):
+    audio, spans = joined(*TEXTS)
+    said = list(TEXTS.values())
+    written = [said[0], ABSENT, *said[1:3], said[4]]
+    status, out, err = align(audio, "\n".join(written), "-f", "json", "--model", model)
+    segments = json.loads(out)["segments"]
+    assert (status, [s["text"].strip() for s in segments]) == (0, written)
+    assert ABSENT in err
+    assert segments[0]["end"] <= segments[1]["start"] < segments[1]["end"] <= segments[2]["start"]
+    assert all(word["missing"] for word in segments.pop(1)["words"])
+    assert not any(word["missing"] for s in segments for word in s["words"])
+    times = [(s["start"], s["end"]) for s in segments]
+    np.testing.assert_allclose(times, spans[:3] + spans[4:], atol=within_s)
+
+
+def test_every_word_is_in_every_format_unless_the_missing_are_omitted(align, tmp_path):
+    audio, _ = joined("river", "train")
+    text = f"Ann Lee (00:01): {TEXTS['river']} [She laughs]\n{ABSENT}\nTom: {TEXTS['train']}"
+    status, _, err = align(audio, text, "-f", "all", "-o", "out")
+    assert (status, re.findall("not heard .* s: (.*)", err)) == (0, [ABSENT])
+    out = {path.suffix: path.read_text() for path in (tmp_path / "out").iterdir()}
+    found = [
+        out[".txt"],
+        json.loads(out[".json"])["text"],
+        " ".join(row.split("\t")[2] for row in out[".tsv"].splitlines()[1:]),
+        *(" ".join(read_subtitles(out[kind]).lines) for kind in (".srt", ".vtt")),
+    ]
+    assert [each.split() for each in found] == [text.split()] * 5
+    omitted = align(audio, text, "-f", "txt", "--omit-missing")[1]
+    assert omitted.split() == text.replace(ABSENT, "").split()
+
+
+@pytest.mark.parametrize(("header", "mark"), [("", ","), ("WEBVTT\n\nNOTE kept\n\n", ".")])
+def test_keeping_cues_mends_an_offset_a_drift_and_a_cut_scene(align, header, mark):
+    audio, spans = joined("river", "train", "letter")
+    texts = [
+        "- <i>A small boat was moving\nslowly down the river.</i>",
+        "[music]",
+        f"- {TEXTS['train']}",
+        ABSENT,
+        f"ANN: {TEXTS['letter']}",
+    ]
+    clocks = (f"00:0{n}:00{mark}000 --> 00:0{n}:02{mark}000" for n in range(1, 6))
+    old = header + "".join(f"7\n{c} line:0\n{t}\n\n" for c, t in zip(clocks, texts, strict=True))
+    status, out, _ = align(audio, old, "--keep-cues")
+    assert (status, re.sub(r"\d\d+", "", out)) == (0, re.sub(r"\d\d+", "", old))
+    times = [(cue.start, cue.end) for cue in read_subtitles(out).cues]
+    np.testing.assert_allclose(times[::2], spans, atol=0.15)
+    assert (np.diff(np.ravel(times)) >= 0).all()
+    assert ABSENT not in align(audio, old, "--keep-cues", "--omit-missing")[1]
+
+
+@pytest.mark.parametrize("language", [None, "German"])
+def test_another_language_is_aligned_whether_named_or_not(base, language):
+    audio, [span] = joined("german")
+    result = base.align(audio, GERMAN, sample_rate=RATE, language=language)
+    assert (result.text, result.language) == (GERMAN, "de")
+    assert sum(word.missing for segment in result.segments for word in segment.words) <= 1
+    np.testing.assert_allclose((result.segments[0].start, result.segments[-1].end), span, atol=0.3)
+
+
+def test_a_label_that_is_read_out_is_timed(base):
+    text = TEXTS["letter"].replace("Please remember to", "Please: remember to")
+    words = base.align(DATA / "letter.ogg", text).segments[0].words
+    assert words[0].probability > 0.5
+    assert words[0].end - words[0].start > 0.2
+
+
+def test_the_api_reports_progress_stops_and_explains_a_path_given_as_text(base):
+    done, cancel = [], threading.Event()
+    result = base.align(DATA / "river.ogg", TEXTS["river"], progress=lambda s, _: done.append(s))
+    assert done[-1] == pytest.approx(result.duration, abs=0.01)
+    cancel.set()
+    with pytest.raises(CancelledError):
+        base.align(DATA / "river.ogg", TEXTS["river"], cancel=cancel)
+    with pytest.raises(speech.SpeechError, match="pass a Path"):
+        base.align(DATA / "river.ogg", str(DATA / "texts.json"))
+    with pytest.raises(speech.AudioError, match=r"^absent\.wav: No such"):
+        base.align("absent.wav", GERMAN, language="de")
+
+
+@pytest.mark.parametrize(
+    ("audio", "text", "flags", "cause"),
+    [
+        (silence(1), " ... [music]", [], "has no words"),
+        (silence(0), "Some words", [], "in.txt is not what is said"),
+        (noise(3), "Some words", [], "in.txt is not what is said"),
+        (spoken("river"), "A report shows that the revenue grew", [], "is not what is said"),
+        (spoken("german"), "Niemand hat je lila Elefanten erwähnt.", [], "(heard as de)"),
+        (spoken("river"), "A small boat", ["--keep-cues"], "has no cues to keep"),
+        (spoken("river"), "A small boat", ["--language", "xx"], "has no language"),
+        (spoken("river"), "A small boat", ["-o", ".", "-f", "txt"], "would replace an input"),
+    ],
+)
+def test_what_cannot_be_aligned_says_why(align, audio, text, flags, cause):
+    status, out, err = align(audio, text, *flags)
+    assert (status, out) == (1, "")
+    assert cause in err
