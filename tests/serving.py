@@ -27,7 +27,11 @@ def serving(engine, *, key=None, wake=(), **limits):
     thread.start()
     try:
         yield SimpleNamespace(
-            port=port, url=f"http://127.0.0.1:{port}", wyoming=wyoming, server=server
+            port=port,
+            url=f"http://127.0.0.1:{port}",
+            wyoming=wyoming,
+            server=server,
+            transcriber=transcriber,
         )
     finally:
         server.should_exit = True
@@ -35,11 +39,26 @@ def serving(engine, *, key=None, wake=(), **limits):
 
 
 def eventually(condition):
-    for _ in range(6000):
-        if condition():
-            return
-        time.sleep(0.01)
-    raise AssertionError("it never happened")
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)
+
+
+def held_decoding(engine, monkeypatch, call=1):
+    """That call of the engine waits for `go_on`. `counts` has the number of clips in each."""
+    held = SimpleNamespace(reached=threading.Event(), go_on=threading.Event(), counts=[])
+    decode = engine.decode
+
+    def waiting(clips, *rest, **named):
+        held.counts.append(len(clips))
+        if len(held.counts) == call:
+            held.reached.set()
+            held.go_on.wait(120)
+        return decode(clips, *rest, **named)
+
+    monkeypatch.setattr(engine, "decode", waiting)
+    return held
 
 
 def wake_streams_end(server, streams=8):

@@ -8,9 +8,9 @@ import signal
 import subprocess
 import sys
 import tempfile
-import threading
 import typing
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -21,10 +21,11 @@ from openai.types.audio import TranscriptionVerbose
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
+from speech.engines.engine import Engine
 from speech.engines.options import Options
 from speech.serve.limits import Limits
 from speech.serve.transcriber import Transcriber
-from tests.serving import eventually, serving
+from tests.serving import eventually, held_decoding, serving
 from tests.sounds import DATA, RATE, TEXTS, errors, silence, spoken
 
 RIVER = DATA / "river.ogg"
@@ -117,9 +118,10 @@ def test_the_current_sdk_names_other_models_and_lists_languages(server):
         ({"language": "xx"}, "no language 'xx'"),
         ({"languages": ["en", "xx"]}, "no language 'xx'"),
         ({"keywords": ["long" * 10_000] * 2}, "64000 characters in all"),
+        ({"extra_body": {"speakers": "many"}}, "speakers must be auto or 1 to"),
+        ({"known_speaker_references": ["data:audio/wav;base64,"]}, "cannot be matched"),
         ({"response_format": "xml"}, "response_format must be"),
         ({"timestamp_granularities": ["letter"]}, "timestamp_granularities must be"),
-        ({"stream": True}, "stream must be"),
     ],
 )
 def test_a_bad_request_names_its_cause(server, settings, cause):
@@ -172,38 +174,29 @@ def test_clients_at_once_get_their_own_answers(server):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it looks in /proc")
 def test_a_long_file_holds_no_one_up_and_stops_when_left(recognizer, monkeypatch, tmp_path):
-    engine, reading, go_on, counts = recognizer._engine, threading.Event(), threading.Event(), []
-    read = engine.decode
-
-    def held(clips, *rest):
-        counts.append(len(clips))
-        if len(counts) == 1:
-            reading.set()
-            go_on.wait(60)
-        return read(clips, *rest)
+    held = held_decoding(recognizer._engine, monkeypatch)
 
     def open_files():
         gc.collect()
         return [p for p in Path("/proc/self/fd").iterdir() if str(tmp_path) in os.path.realpath(p)]
 
-    monkeypatch.setattr(engine, "decode", held)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     long = flac(np.tile(np.concatenate([spoken("train"), silence(2.5)]), 100))
-    with serving(engine, queue=2) as server:
+    with serving(recognizer._engine, queue=2) as server:
         first = post(server, OPENING + long + CLOSING)
-        assert reading.wait(60)
+        assert held.reached.wait(60)
         assert errors(TEXTS["river"], transcribe(server).text) == 0
         second = post(server, OPENING + long + CLOSING)
-        eventually(lambda: len(open_files()) == 4)
+        eventually(lambda: len(open_files()) == 2)
         with pytest.raises(openai.RateLimitError, match="limit of 2 recordings"):
             transcribe(server)
         assert not list(tmp_path.iterdir())
         first.close()
         second.close()
         eventually(lambda: len(open_files()) == 1)
-        go_on.set()
+        held.go_on.set()
         eventually(lambda: not open_files())
-    assert sum(counts) < 15  # of 201 clips
+    assert sum(held.counts) < 15  # of 201 clips
 
 
 @pytest.mark.parametrize(
@@ -269,6 +262,14 @@ def test_the_command_serves_on_loopback_and_stops_cleanly(cli):
         finally:
             process.send_signal(signal.SIGTERM)
         assert (process.wait(60), process.stderr.read()) == (0, "")
+
+
+def test_a_prompt_is_passed_over_by_a_model_that_takes_none(recognizer, monkeypatch):
+    engine = recognizer._engine
+    monkeypatch.setattr(engine, "capabilities", replace(engine.capabilities, prompts=False))
+    monkeypatch.setattr(type(engine), "prompt_tail", Engine.prompt_tail)
+    with serving(engine) as server:
+        assert errors(TEXTS["river"], transcribe(server, prompt="Earlier words.").text) == 0
 
 
 @pytest.mark.parametrize("word", ["word ", "\u8a9e", "\U0001f600"])

@@ -1,9 +1,10 @@
 import asyncio
+import math
 import socket
 
 import numpy as np
 import pytest
-from wyoming.asr import Transcribe, Transcript
+from wyoming.asr import Transcribe, Transcript, TranscriptChunk
 from wyoming.audio import AudioChunk, AudioStart, AudioStop
 from wyoming.client import AsyncTcpClient
 from wyoming.error import Error
@@ -12,7 +13,7 @@ from wyoming.info import Describe, Info
 from wyoming.ping import Ping
 from wyoming.wake import Detect, Detection
 
-from speech.serve import limits
+from speech.serve import limits, wyoming_transcription
 from tests.serving import eventually, serving, wake_streams_end
 from tests.sounds import RATE, TEXTS, errors, silence, spoken
 from tests.test_listener import scene
@@ -24,6 +25,17 @@ PHRASES = ["hey kitchen", "good morning robot"]
 def server(recognizer):
     with serving(recognizer._engine, wake=PHRASES, duration_s=20, streams=2) as running:
         yield running
+
+
+@pytest.fixture(autouse=True)
+def never_spoken(monkeypatch):
+    """On a busy machine, a recording could arrive slowly enough to be taken for speech."""
+    monkeypatch.setattr(wyoming_transcription, "_SPOKEN_AFTER_S", math.inf)
+
+
+@pytest.fixture
+def being_spoken(monkeypatch):
+    monkeypatch.setattr(wyoming_transcription, "_SPOKEN_AFTER_S", 0)
 
 
 def stream(samples, rate=RATE, width=2, channels=1):
@@ -55,6 +67,7 @@ def test_it_describes_itself(server):
     info, pong = exchange(server, [Describe(), Event("unknown"), Ping("hello")], 2)
     info = Info.from_event(info)
     assert {"en", "de"} <= set(info.asr[0].models[0].languages)
+    assert info.asr[0].supports_transcript_streaming
     assert [model.phrase for model in info.wake[0].models] == PHRASES
     assert pong.data == {"text": "hello"}
 
@@ -77,14 +90,52 @@ def test_an_empty_stream_gives_an_empty_transcript_and_the_next_works(server):
     assert says_river(heard)
 
 
+@pytest.mark.usefixtures("being_spoken")
+@pytest.mark.parametrize("shape", [(16_000, 2, 1), (44_100, 3, 2)])
+def test_words_come_while_a_command_is_spoken(server, shape):
+    *most, stop = stream(spoken("river", shape[0]), *shape)
+
+    async def talk():
+        async with AsyncTcpClient("127.0.0.1", server.wyoming) as client, asyncio.timeout(120):
+            for message in most:
+                await client.write_event(message.event())
+            events = [await client.read_event(), await client.read_event()]
+            await client.write_event(stop.event())
+            while events[-1].type != "transcript-stop":
+                events.append(await client.read_event())
+            return events
+
+    start, *chunks, heard, _ = asyncio.run(talk())
+    assert start.type == "transcript-start"
+    assert {chunk.type for chunk in chunks} == {"transcript-chunk"}
+    assert TranscriptChunk.from_event(chunks[-1]).text == Transcript.from_event(heard).text
+    assert says_river(heard)
+
+
+@pytest.mark.usefixtures("being_spoken")
+def test_with_no_live_place_a_command_is_heard_at_its_end(server, monkeypatch):
+    monkeypatch.setattr(server.transcriber.live, "places", limits.Places(0, "live sessions"))
+    assert says_river(*exchange(server, stream(spoken("river"))))
+
+
+def test_a_client_that_was_told_of_streaming_gets_it_for_a_recording(server):
+    _, start, chunk, heard, stop = exchange(server, [Describe(), *stream(spoken("river"))], 5)
+    assert (start.type, stop.type) == ("transcript-start", "transcript-stop")
+    assert (chunk.type, chunk.data["text"]) == ("transcript-chunk", heard.data["text"])
+    assert says_river(heard)
+
+
 def test_a_stream_that_is_started_over_is_forgotten(server):
     assert says_river(*exchange(server, stream(spoken("train"))[:-1] + stream(spoken("river"))))
 
 
-def test_only_the_phrases_asked_for_wake(server):
+def test_only_the_phrases_asked_for_wake(server, caplog):
     audio = stream(scene(1, "wake", 1))
-    found = exchange(server, [Detect([PHRASES[1]]), *audio, Detect(), *stream(silence(0))], 2)
+    found = exchange(
+        server, [Detect([PHRASES[1], "other"]), *audio, Detect(), *stream(silence(0))], 2
+    )
     assert [event.type for event in found] == ["not-detected"] * 2
+    assert "no wake phrase 'other'" in caplog.text
 
 
 def test_a_wake_comes_before_the_stream_ends_and_leaving_frees_its_place(server):

@@ -33,6 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         ("--max-duration", usual.duration_s, "seconds of audio in one"),
         ("--max-queue", usual.queue, "recordings in hand"),
         ("--max-streams", usual.streams, "wake streams"),
+        ("--max-live", usual.live, "live sessions"),
     ):
         add(
             flag,
@@ -42,9 +43,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             help=f"{meaning} (default: {default})",
         )
     add_wake_arguments(parser)
-    add_recognition_arguments(parser).add_argument(
-        "--model", default="base", help="as for transcribe"
-    )
+    add = add_recognition_arguments(parser).add_argument
+    add("--model", default="base", help="as for transcribe")
+    add("--speaker-model", metavar="M", help="as for transcribe, when a client asks for speakers")
     add_runtime_arguments(parser)
 
 
@@ -73,10 +74,12 @@ def run(args: argparse.Namespace) -> int:
 
     http = open_port(args.host, args.port)
     wyoming = None if args.wyoming_port is None else open_port(args.host, args.wyoming_port)
-    limits = Limits(args.max_upload_mb, args.max_duration, args.max_queue, args.max_streams)
+    limits = Limits(
+        args.max_upload_mb, args.max_duration, args.max_queue, args.max_streams, args.max_live
+    )
     defaults = options_in(args)
     engine = engine_from(args)
-    transcriber = Transcriber(engine, Path(args.model).name, defaults, limits)
+    transcriber = Transcriber(engine, Path(args.model).name, defaults, limits, args.speaker_model)
     waking = Waking(
         args.wake,
         engine,

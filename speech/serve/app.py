@@ -6,24 +6,24 @@ from fastapi import FastAPI, Request
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, HTTPConnection
-from starlette.responses import JSONResponse, Response
+from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from speech.errors import SpeechError
 from speech.serve.access import Access
-from speech.serve.limits import RefusedError, as_refusal
+from speech.serve.limits import RefusedError
 from speech.serve.openai_routes import openai_routes
 from speech.serve.page_routes import page_routes
+from speech.serve.replies import error_response
 from speech.serve.transcriber import Transcriber
 from speech.serve.waking import Waking
 
+_FOLDER = Path(__file__).parent / "page"
+_MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
 _PAGE = {
-    "/": ("index.html", "text/html"),
-    "/page/style.css": ("style.css", "text/css"),
-    **{
-        f"/page/{name}.js": (f"{name}.js", "text/javascript")
-        for name in ("main", "microphone", "capture", "view")
-    },
+    "/" if path.name == "index.html" else f"/page/{path.name}": path
+    for path in _FOLDER.iterdir()
+    if path.suffix in _MEDIA_TYPES
 }
 _HEADERS = {
     "Content-Security-Policy": (
@@ -32,7 +32,6 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
-_ERROR_TYPES = {429: "rate_limit_error", 500: "server_error"}
 
 
 def build_app(transcriber: Transcriber, waking: Waking, access: Access) -> ASGIApp:
@@ -53,13 +52,11 @@ def build_app(transcriber: Transcriber, waking: Waking, access: Access) -> ASGIA
         connection, is_socket = HTTPConnection(scope), scope["type"] == "websocket"
         try:
             access.check_site(connection)
-            if not is_socket and scope["path"] not in _PAGE:
+            # A browser cannot set a socket's headers, so the page's send the key as a message.
+            if not (scope["path"].startswith("/page/") if is_socket else scope["path"] in _PAGE):
                 access.check_bearer(connection)
         except RefusedError as refusal:
-            if is_socket:
-                await send({"type": "websocket.close"})
-            else:
-                await _response(refusal)(scope, receive, send_with_headers)
+            await error_response(refusal)(scope, receive, send_with_headers)
         else:
             await app(scope, receive, send_with_headers)
 
@@ -67,27 +64,14 @@ def build_app(transcriber: Transcriber, waking: Waking, access: Access) -> ASGIA
 
 
 async def _page_file(request: Request) -> Response:
-    name, kind = _PAGE[request.scope["path"]]
-    return Response((Path(__file__).parent / "page" / name).read_bytes(), media_type=kind)
+    path = _PAGE[request.scope["path"]]
+    return Response(path.read_bytes(), media_type=_MEDIA_TYPES[path.suffix])
 
 
 async def _failed(request: Request, error: Exception) -> Response:
     match error:
-        case SpeechError():
-            return _response(as_refusal(error))
         case HTTPException():
-            return _response(RefusedError(error.status_code, "invalid_request", error.detail))
+            return error_response(RefusedError(error.status_code, "invalid_request", error.detail))
         case ClientDisconnect():
             return Response(status_code=400)
-    return _response(RefusedError(500, "server_error", "the server failed; its log has the cause"))
-
-
-def _response(refusal: RefusedError) -> Response:
-    error = {
-        "message": str(refusal).encode(errors="replace").decode(),
-        "type": _ERROR_TYPES.get(refusal.status, "invalid_request_error"),
-        "param": refusal.param,
-        "code": refusal.code,
-    }
-    headers = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}.get(refusal.status)
-    return JSONResponse({"error": error}, refusal.status, headers)
+    return error_response(error)

@@ -25,7 +25,9 @@ class RefusedError(SpeechError):
         self.status, self.code, self.param = status, code, param
 
 
-def as_refusal(error: SpeechError) -> RefusedError:
+def as_refusal(error: Exception) -> RefusedError:
+    if not isinstance(error, SpeechError):
+        return RefusedError(500, "server_error", "the server failed; its log has the cause")
     if isinstance(error, RefusedError):
         return error
     if isinstance(error, AudioError):
@@ -50,11 +52,12 @@ class Limits:
     duration_s: int = 4 * 3600
     queue: int = 32  # recordings that are arriving, waiting or being transcribed
     streams: int = 8  # that are listened to for wake phrases
+    live: int = 2  # sessions that are recognised as they are spoken
 
     @property
     def connections(self) -> int:
         """On each port."""
-        return self.queue + self.streams + _SPARE_CONNECTIONS
+        return self.queue + self.streams + self.live + _SPARE_CONNECTIONS
 
     def check_size(self, size: int) -> None:
         if size > self.upload_mb << 20:
@@ -73,6 +76,10 @@ class Places:
     def __init__(self, count: int, what: str) -> None:
         self._free, self._full = count, f"the server has its limit of {count} {what}; try again"
 
+    @property
+    def any_free(self) -> bool:
+        return self._free > 0
+
     @contextmanager
     def taken(self) -> Iterator[None]:
         if not self._free:
@@ -90,8 +97,8 @@ class Pace:
     Only the time spent waiting for it counts, so a busy server does not blame its clients.
     """
 
-    def __init__(self) -> None:
-        self._left_s = IDLE_S
+    def __init__(self, idle_s: float | None = None) -> None:
+        self._idle_s = self._left_s = idle_s or IDLE_S
 
     @asynccontextmanager
     async def waiting(self) -> AsyncIterator[None]:
@@ -100,9 +107,10 @@ class Pace:
             async with asyncio.timeout(self._left_s):
                 yield
         except TimeoutError:
-            message = f"no audio came for {IDLE_S:g} s, or under {LEAST_BYTES_PER_S} bytes a second"
+            slow = f"under {LEAST_BYTES_PER_S} bytes a second"
+            message = f"no audio came for {self._idle_s:g} s, or {slow}"
             raise RefusedError(408, "timeout", message) from None
         self._left_s -= time.monotonic() - started
 
     def count(self, size: int) -> None:
-        self._left_s = min(IDLE_S, self._left_s + size / LEAST_BYTES_PER_S)
+        self._left_s = min(self._idle_s, self._left_s + size / LEAST_BYTES_PER_S)

@@ -1,6 +1,7 @@
 """The settings that OpenAI's clients send, as the recogniser's options."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from speech.engines.options import Options
 from speech.serve.limits import (
@@ -20,7 +21,7 @@ def options_for(
     keywords: Sequence[str],
     languages: Sequence[str],
     prompt: str,
-    task: str = "transcribe",
+    **others: Any,
 ) -> Options:
     """`languages` are those that the audio may be in."""
     if len(fitting_hotwords(keywords)) < len(keywords):
@@ -31,7 +32,7 @@ def options_for(
     codes = {transcriber.options(language=name).language for name in set(languages) if name}
     return transcriber.options(
         keywords,
-        task=task,
         language="auto" if len(codes) > 1 else next(filter(None, languages), None),
         initial_prompt=prompt[-_PROMPT_CHARACTERS:],
+        **others,
     )

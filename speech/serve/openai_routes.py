@@ -1,26 +1,28 @@
 """OpenAI's audio API."""
 
-import math
+import asyncio
 import re
+import string
 import time
-import zlib
-from typing import Any
+from dataclasses import replace
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Request
+from fastapi import APIRouter, Request, WebSocket
 from starlette.responses import JSONResponse, Response
 
-from speech.formats.segments import Segment
-from speech.formats.transcript import Transcript
+from speech.engines.options import Options
 from speech.serve.limits import RefusedError
+from speech.serve.openai_answers import FORMATS, Answer
 from speech.serve.openai_options import options_for
-from speech.serve.receiving import field, listed, received, while_connected
+from speech.serve.realtime import Realtime
+from speech.serve.receiving import Form, form_dependency, while_connected
+from speech.serve.replies import event_stream
 from speech.serve.transcriber import Transcriber
-from speech.text.languages import language_name
 
 _CHOICES = {
-    "response_format": ("json", "text", "srt", "vtt", "verbose_json"),
+    "response_format": FORMATS,
     "timestamp_granularities": ("segment", "word"),
-    "stream": ("false", "False"),
+    "stream": ("true", "false", "True", "False"),
 }
 _ALIAS = "whisper-1"  # which many clients have built in
 _OPENAI_MODELS = re.compile(r"gpt-[\w.-]*(transcribe|whisper)[\w.-]*")  # which get the same model
@@ -28,7 +30,7 @@ _OPENAI_MODELS = re.compile(r"gpt-[\w.-]*(transcribe|whisper)[\w.-]*")  # which 
 
 def openai_routes(transcriber: Transcriber) -> APIRouter:
     router, started = APIRouter(prefix="/v1"), int(time.time())
-    names = list(dict.fromkeys([transcriber.name, _ALIAS]))
+    names, received = list(dict.fromkeys([transcriber.name, _ALIAS])), form_dependency(transcriber)
 
     def model(name: str) -> dict[str, Any]:
         return {"id": name, "object": "model", "created": started, "owned_by": "speech"}
@@ -44,74 +46,57 @@ def openai_routes(transcriber: Transcriber) -> APIRouter:
         return JSONResponse(model(name))
 
     @router.post("/audio/transcriptions")
-    async def transcribe(request: Request) -> Response:
-        return await _answer(request, transcriber, "transcribe")
+    async def transcribe(request: Request, form: Annotated[Form, received]) -> Response:
+        return await _answer(request, form, transcriber, "transcribe")
 
     @router.post("/audio/translations")
-    async def translate(request: Request) -> Response:
-        return await _answer(request, transcriber, "translate")
+    async def translate(request: Request, form: Annotated[Form, received]) -> Response:
+        return await _answer(request, form, transcriber, "translate")
+
+    @router.websocket("/realtime")
+    async def realtime(socket: WebSocket) -> None:
+        await Realtime(socket, transcriber).run()
 
     return router
 
 
-async def _answer(request: Request, transcriber: Transcriber, task: str) -> Response:
-    async with received(request, transcriber) as (upload, form):
-        for name, choices in _CHOICES.items():
-            if wrong := [value for value in listed(form, name) if value not in ("", *choices)]:
-                message = f"{name} must be {' or '.join(choices)}, not {wrong[0]!r}"
-                raise RefusedError(400, "invalid_value", message, name)
-        options = options_for(
-            transcriber,
-            keywords=[*listed(form, "keywords"), *field(form, "hotwords").split(",")],
-            languages=[field(form, "language"), *listed(form, "languages")],
-            prompt=field(form, "prompt"),
-            task=task,
-        )
-        transcript = await while_connected(request, transcriber.transcribe(upload, options))
-    match field(form, "response_format"):
-        case "text":
-            return Response(f"{transcript.text}\n", media_type="text/plain")
-        case "srt":
-            return Response(transcript.render("srt"), media_type="text/plain")
-        case "vtt":
-            return Response(transcript.render("vtt"), media_type="text/vtt")
-        case "verbose_json":
-            with_words = "word" in listed(form, "timestamp_granularities")
-            return JSONResponse(_verbose(transcript, task, with_words))
-    result: dict[str, Any] = {"text": transcript.text}
-    if listed(form, "languages") or field(form, "model") == "gpt-transcribe":
-        result["languages"] = [{"code": transcript.language}] if transcript.language else []
-    return JSONResponse(result)
+async def _answer(request: Request, form: Form, transcriber: Transcriber, task: str) -> Response:
+    for name, choices in _CHOICES.items():
+        if wrong := [value for value in form.listed(name) if value not in ("", *choices)]:
+            message = f"{name} must be {' or '.join(choices)}, not {wrong[0]!r}"
+            raise RefusedError(400, "invalid_value", message, name)
+    options = await asyncio.to_thread(_options, form, transcriber, task)
+    answer = Answer(
+        form.field("response_format"),
+        task,
+        with_words="word" in form.listed("timestamp_granularities"),
+        with_languages=bool(form.listed("languages")) or form.field("model") == "gpt-transcribe",
+    )
+    if form.field("stream").lower() == "true":
+        updates = transcriber.follow(form.upload, options)
+        # The first says only that the file has been opened. Until then an error has its status.
+        await while_connected(request, anext(updates))
+        return event_stream(answer.events(updates))
+    transcript = await while_connected(request, transcriber.transcribe(form.upload, options))
+    return answer.response(transcript)
 
 
-def _verbose(transcript: Transcript, task: str, with_words: bool) -> dict[str, Any]:
-    written = "en" if task == "translate" else transcript.language or ""
-    result = {
-        "task": task,
-        "language": language_name(written),
-        "duration": transcript.duration,
-        "text": transcript.text,
-        "segments": [_segment(index, segment) for index, segment in enumerate(transcript.segments)],
-    }
-    words = (word for segment in transcript.segments for word in segment.words)
-    if with_words:
-        result["words"] = [{"word": w.word.strip(), "start": w.start, "end": w.end} for w in words]
-    return result
-
-
-def _segment(index: int, segment: Segment) -> dict[str, Any]:
-    text = "".join(word.word for word in segment.words)
-    scores = [math.log(max(word.probability, 1e-9)) for word in segment.words]
-    return {
-        "id": index,
-        "start": segment.start,
-        "end": segment.end,
-        "text": text,
-        "avg_logprob": sum(scores) / len(scores),
-        "compression_ratio": len(text.encode()) / len(zlib.compress(text.encode())),
-        # Typed clients need these. Nothing is sampled, and what was not speech is already gone.
-        "seek": 0,
-        "tokens": [],
-        "temperature": 0.0,
-        "no_speech_prob": 0.0,
-    }
+def _options(form: Form, transcriber: Transcriber, task: str) -> Options:
+    if form.listed(field := "known_speaker_references"):
+        message = f"voices cannot be matched to {field}; names alone go by order of speaking"
+        raise RefusedError(400, "unsupported_parameter", message, field)
+    is_diarized = form.field("response_format") == "diarized_json"
+    names = form.listed("known_speaker_names")
+    options = options_for(
+        transcriber,
+        keywords=[*form.listed("keywords"), *form.field("hotwords").split(",")],
+        languages=[form.field("language"), *form.listed("languages")],
+        prompt=form.field("prompt"),
+        task=task,
+        speakers=form.field("speakers") or ("auto" if is_diarized or names else None),
+        speaker_names=names,
+    )
+    if not is_diarized or names:
+        return options
+    count = options.speakers if isinstance(options.speakers, int) else None
+    return replace(options, speaker_names=list(string.ascii_uppercase[:count]))

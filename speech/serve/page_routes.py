@@ -3,111 +3,158 @@
 import asyncio
 import base64
 import contextlib
-import dataclasses
-from typing import Any
+from collections.abc import AsyncIterator
+from dataclasses import asdict
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import pydantic
-import torch
 from fastapi import APIRouter, Request, WebSocket, WebSocketDisconnect
+from numpy.typing import NDArray
 from starlette.responses import JSONResponse, Response
 
 from speech.audio.conversion import MAX_RATE, MIN_RATE
-from speech.audio.framing import Framer
-from speech.audio.spectrogram import Spectrogram
 from speech.errors import SpeechError
-from speech.formats.transcript import as_json
+from speech.formats.events import Final
+from speech.formats.segments import Segment
+from speech.formats.transcript import Transcript, render
 from speech.formats.writers import Layout
 from speech.models.trigger.phrase import Phrase
 from speech.serve.access import Access
-from speech.serve.limits import Pace, first_fault
-from speech.serve.receiving import received, while_connected
-from speech.serve.transcriber import Transcriber
+from speech.serve.limits import Pace, RefusedError
+from speech.serve.live import Heard
+from speech.serve.picture import picture
+from speech.serve.receiving import Form, form_dependency, limited, next_message, parsed
+from speech.serve.replies import event_stream
+from speech.serve.transcriber import Progress, Transcriber, Update
 from speech.serve.upload import Upload
 from speech.serve.waking import Waking
 from speech.wake.events import Command, Wake
 
-_RATE, _BANDS, _COLUMNS, _RANGE_DB = 16_000, 80, 1200, 70
+_FORMATS = ("txt", "md", "docx", "srt", "vtt")
+_OPENING_S = 10  # for a socket's first message, until which it holds no place
+_TRANSCRIPT_MB = 16  # about a day of speech
 
 
 class _Opening(pydantic.BaseModel):
     """A socket's first message. It has the key, since a browser cannot put that in a header."""
 
-    phrase: str
     rate: int = pydantic.Field(ge=MIN_RATE, le=MAX_RATE)
     key: str = ""
+    phrase: str = ""
+
+
+class _Edited(pydantic.BaseModel, allow_inf_nan=False):
+    transcript: Transcript
+    name: str
+
+    @pydantic.field_validator("transcript")
+    @classmethod
+    def _has_words(cls, transcript: Transcript) -> Transcript:
+        if not all(segment.words for segment in (*transcript.segments, *transcript.dropped)):
+            raise ValueError("a segment has no words")
+        return transcript
 
 
 def page_routes(transcriber: Transcriber, waking: Waking, access: Access) -> APIRouter:
-    router = APIRouter(prefix="/page")
-
-    async def describe(upload: Upload) -> dict[str, Any]:
-        transcript = await transcriber.transcribe(upload, transcriber.options())
-        return as_json(transcript, Layout(word_timestamps=True)) | {
-            "files": {name: transcript.render(name) for name in ("srt", "vtt", "txt")},
-            "spectrogram": await asyncio.to_thread(_picture, upload, transcript.duration),
-        }
+    router, received = APIRouter(prefix="/page"), form_dependency(transcriber)
 
     @router.post("/transcribe")
-    async def transcribe(request: Request) -> Response:
-        async with received(request, transcriber) as (upload, _):
-            return JSONResponse(await while_connected(request, describe(upload)))
+    async def transcribe(form: Annotated[Form, received]) -> Response:
+        options = transcriber.options(speakers=form.field("speakers"))
+        return event_stream(_file_events(form.upload, transcriber.follow(form.upload, options)))
 
-    @router.websocket("/wake")
-    async def wake(socket: WebSocket) -> None:
+    @router.post("/files")
+    async def files(request: Request) -> Response:
+        with transcriber.places.taken():
+            body = await limited(request, _check_transcript_size).body()
+            return JSONResponse(await asyncio.to_thread(_files, body))
+
+    @router.websocket("/{purpose}")
+    async def microphone(socket: WebSocket, purpose: Literal["wake", "captions"]) -> None:
         await socket.accept()
         with contextlib.suppress(WebSocketDisconnect):
             try:
-                await _listen(socket, waking, access)
+                opening = parsed(_Opening, await next_message(socket, Pace(_OPENING_S)))
+                access.check_key(opening.key.strip())
+                if purpose == "wake":
+                    await _listen(socket, opening, waking)
+                else:
+                    await _caption(socket, opening, transcriber)
             except SpeechError as error:
                 await socket.send_json({"event": "error", "message": str(error)})
-                await socket.close()
+            await socket.close()
 
     return router
 
 
-async def _listen(socket: WebSocket, waking: Waking, access: Access) -> None:
-    async def tell(event: Wake | Command) -> None:
-        await socket.send_json({"event": type(event).__name__.lower(), **dataclasses.asdict(event)})
+async def _file_events(
+    upload: Upload, updates: AsyncIterator[Update]
+) -> AsyncIterator[dict[str, Any]]:
+    async for update in updates:
+        match update:
+            case Progress():
+                yield {"event": "progress", "done": update.done_s, "total": update.total_s}
+            case Segment():
+                yield {"event": "segment", "segment": asdict(update)}
+            case Transcript():
+                spectrogram = await asyncio.to_thread(picture, upload, update.duration)
+                yield await asyncio.to_thread(_done, update) | {"spectrogram": spectrogram}
 
-    pace = Pace()
-    try:
-        opening = _Opening.model_validate_json(await _next(socket, pace))
-    except pydantic.ValidationError as error:
-        raise SpeechError(first_fault(error)) from error
-    access.check_key(opening.key)
+
+def _done(transcript: Transcript) -> dict[str, Any]:
+    return {"event": "done", "transcript": asdict(transcript), "formats": _formats(transcript)}
+
+
+def _formats(transcript: Transcript) -> tuple[str, ...]:
+    return (*_FORMATS, "rttm") if transcript.turns else _FORMATS
+
+
+def _check_transcript_size(size: int) -> None:
+    if size > _TRANSCRIPT_MB << 20:
+        raise RefusedError(413, "too_large", f"a transcript may have {_TRANSCRIPT_MB} MB")
+
+
+def _files(body: bytes) -> dict[str, str]:
+    """A transcript that the page has sent back with its speakers named, as base64 by format."""
+    edited, files = parsed(_Edited, body), {}
+    for kind in _formats(edited.transcript):
+        content = render(edited.transcript, kind, Layout(), edited.name)
+        raw = content.encode() if isinstance(content, str) else content
+        files[kind] = base64.b64encode(raw).decode()
+    return files
+
+
+async def _listen(socket: WebSocket, opening: _Opening, waking: Waking) -> None:
+    async def tell(event: Wake | Command) -> None:
+        await socket.send_json({"event": type(event).__name__.lower(), **asdict(event)})
+
     phrase = await asyncio.to_thread(Phrase.parse, opening.phrase)
     async with waking.stream(phrase, opening.rate, tell) as feed:
-        await socket.send_json(
-            {"event": "ready", "phones": phrase.phones, "warning": phrase.warning}
-        )
-        while True:
-            samples = await _next(socket, pace)
-            await feed(np.frombuffer(samples, "<i2", len(samples) // 2))
+        ready = {"event": "ready", "phones": phrase.phones, "warning": phrase.warning}
+        await socket.send_json(ready)
+        async for samples in _audio(socket):
+            await feed(samples)
+    await socket.send_json({"event": "done"})
 
 
-async def _next(socket: WebSocket, pace: Pace) -> bytes:
-    async with pace.waiting():
-        message = await socket.receive()
-    if message["type"] == "websocket.disconnect":
-        raise WebSocketDisconnect
-    content = message.get("bytes") or (message.get("text") or "").encode()
-    pace.count(len(content))
-    return content
+async def _caption(socket: WebSocket, opening: _Opening, transcriber: Transcriber) -> None:
+    async def tell(heard: Heard) -> None:
+        for event in heard.events:
+            ends_sentence = isinstance(event, Final) and event.ends_sentence
+            await socket.send_json(event.to_dict() | {"endsSentence": ends_sentence})
+
+    with transcriber.live.places.taken():
+        async with transcriber.live.stream(opening.rate, transcriber.options(), tell) as stream:
+            await socket.send_json({"event": "ready"})
+            async for samples in _audio(socket):
+                await stream.feed(samples)
+            await stream.finish()
+    await socket.send_json(_done(stream.session.transcript()))
 
 
-def _picture(upload: Upload, duration_s: float) -> dict[str, Any]:
-    """A mel spectrogram of at most `_COLUMNS` columns, as a byte for each band of each."""
-    spectrogram = Spectrogram(_RATE, bands=_BANDS)
-    framer = Framer(len(spectrogram.window), len(spectrogram.window) - spectrogram.hop)
-    frames = max(1, round(duration_s * _RATE / spectrogram.hop))
-    power, done = torch.zeros(min(frames, _COLUMNS), _BANDS), 0
-    for block in upload.blocks(_RATE):
-        if len(windows := framer.feed(block[:, 0])):
-            new = spectrogram.mel_power(torch.from_numpy(windows))
-            columns = torch.arange(done, done + len(new)) * len(power) // frames
-            power.index_add_(0, columns.clamp(max=len(power) - 1), new)
-            done += len(new)
-    level = 10 * power.clamp(min=1e-20).log10()
-    shades = (1 + (level - level.max().clamp(min=-100)) / _RANGE_DB).clamp(min=0) * 255
-    return {"bands": _BANDS, "shades": base64.b64encode(shades.byte().numpy().tobytes()).decode()}
+async def _audio(socket: WebSocket) -> AsyncIterator[NDArray[np.int16]]:
+    """Until a message of text, which asks for the last words."""
+    pace = Pace()
+    while isinstance(samples := await next_message(socket, pace), bytes):
+        yield np.frombuffer(samples, "<i2", len(samples) // 2)

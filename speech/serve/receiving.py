@@ -1,28 +1,64 @@
-"""Taking in a form with a file, within the limits, and working on it while its client waits."""
+"""Taking in what a client sends, within the limits, and working on it while the client waits."""
 
 import asyncio
-import contextlib
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
+import pydantic
+from fastapi import Depends
 from starlette.datastructures import FormData, UploadFile
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import Message
+from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from speech.serve.limits import Pace, RefusedError
+from speech.serve.limits import Pace, RefusedError, first_fault
 from speech.serve.transcriber import Transcriber
 from speech.serve.upload import Upload
 
 Result = TypeVar("Result")
+Model = TypeVar("Model", bound=pydantic.BaseModel)
 _MOST_FIELDS, _FIELD_BYTES = 1000, 64 << 10
 
 
-@contextlib.asynccontextmanager
-async def received(
-    request: Request, transcriber: Transcriber
-) -> AsyncIterator[tuple[Upload, FormData]]:
-    limits, size, pace = transcriber.limits, 0, Pace()
-    limits.check_size(int(request.headers.get("content-length", 0)))
+@dataclass(frozen=True)
+class Form:
+    upload: Upload
+    _fields: FormData
+
+    def field(self, name: str) -> str:
+        value = self._fields.get(name)
+        return value if isinstance(value, str) else ""
+
+    def listed(self, name: str) -> list[str]:
+        return [str(value) for key in (name, f"{name}[]") for value in self._fields.getlist(key)]
+
+
+def form_dependency(transcriber: Transcriber) -> Any:
+    """A `Form`, whose place in the queue is held until the whole response has been sent."""
+
+    async def received(request: Request) -> AsyncIterator[Form]:
+        counted = limited(request, transcriber.limits.check_size)
+        with transcriber.places.taken():
+            async with counted.form(
+                max_files=1, max_fields=_MOST_FIELDS, max_part_size=_FIELD_BYTES
+            ) as fields:
+                if not isinstance(file := fields.get("file"), UploadFile):
+                    message = "send the audio as the file of a multipart form"
+                    raise RefusedError(400, "missing_required_parameter", message, "file")
+                upload = Upload(file.file, transcriber.limits)
+            try:
+                yield Form(upload, fields)
+            finally:
+                upload.abandoned = True
+
+    return Depends(received)
+
+
+def limited(request: Request, check_size: Callable[[int], None]) -> Request:
+    """The same request, with a body that must keep to a size and to the least rate."""
+    size, pace = 0, Pace()
+    check_size(int(request.headers.get("content-length", 0)))
 
     async def receive() -> Message:
         nonlocal size
@@ -30,30 +66,13 @@ async def received(
             message = await request.receive()
         pace.count(new := len(message.get("body", b"")))
         size += new
-        limits.check_size(size)
+        check_size(size)
         return message
 
-    counted = Request(request.scope, receive)
-    with transcriber.places.taken():
-        async with counted.form(
-            max_files=1, max_fields=_MOST_FIELDS, max_part_size=_FIELD_BYTES
-        ) as form:
-            if not isinstance(file := form.get("file"), UploadFile):
-                message = "send the audio as the file of a multipart form"
-                raise RefusedError(400, "missing_required_parameter", message, "file")
-            yield Upload(file.file, limits), form
+    return Request(request.scope, receive)
 
 
-def field(form: FormData, name: str) -> str:
-    value = form.get(name)
-    return value if isinstance(value, str) else ""
-
-
-def listed(form: FormData, name: str) -> list[str]:
-    return [str(value) for key in (name, f"{name}[]") for value in form.getlist(key)]
-
-
-async def while_connected(request: Request, work: Coroutine[Any, Any, Result]) -> Result:
+async def while_connected(request: Request, work: Awaitable[Result]) -> Result:
     """Once the body has been read, the only message to come is that the client has left."""
     task, left = asyncio.ensure_future(work), asyncio.ensure_future(request.receive())
     try:
@@ -64,3 +83,20 @@ async def while_connected(request: Request, work: Coroutine[Any, Any, Result]) -
     finally:
         task.cancel()
         left.cancel()
+
+
+async def next_message(socket: WebSocket, pace: Pace) -> bytes | str:
+    async with pace.waiting():
+        message = await socket.receive()
+    if message["type"] == "websocket.disconnect":
+        raise WebSocketDisconnect
+    content = message.get("text") or message.get("bytes") or b""
+    pace.count(len(content))
+    return content
+
+
+def parsed(model: type[Model], text: bytes | str) -> Model:
+    try:
+        return model.model_validate_json(text)
+    except pydantic.ValidationError as error:
+        raise RefusedError(400, "invalid_value", first_fault(error)) from error

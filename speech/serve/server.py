@@ -17,7 +17,7 @@ from speech.serve.transcriber import Transcriber
 from speech.serve.waking import Waking
 from speech.serve.wyoming_service import Conversation
 
-_LARGEST_MESSAGE = 1 << 20
+_LARGEST_MESSAGE = 16 << 20  # on a WebSocket; OpenAI's clients may send 15 MB
 _BACKLOG = 64  # connections accepted at once, each of which takes a descriptor until it is judged
 _GRACE_S = 5  # for the requests in hand, on stopping
 
@@ -43,6 +43,7 @@ class Server(uvicorn.Server):
             access_log=False,
             lifespan="off",
             ws_max_size=_LARGEST_MESSAGE,
+            ws_ping_timeout=None,  # an answer may be behind minutes of audio that is yet to be read
             timeout_graceful_shutdown=_GRACE_S,
         )
         super().__init__(config)

@@ -3,8 +3,9 @@
 import asyncio
 import collections
 import contextlib
+import functools
 import threading
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import Future, InvalidStateError
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -12,28 +13,49 @@ from typing import Any
 from speech.engines.engine import Engine
 from speech.engines.options import Options
 from speech.errors import AudioError
+from speech.formats.segments import Segment
 from speech.formats.transcript import Transcript
 from speech.serve.limits import Limits, Places
+from speech.serve.live import Live
 from speech.serve.upload import Upload
 from speech.transcribe.recognizer import Recognizer
 
 _SHORT_BATCH = 8  # more shares the decoder's passes further, and keeps the first one waiting
 
 
+@dataclass(frozen=True)
+class Progress:
+    done_s: float
+    total_s: float | None
+
+
+Update = Progress | Segment | Transcript
+_Tell = Callable[[Update], object]
+
+
 @dataclass(eq=False)
 class _Request:
     upload: Upload
     options: Options
+    tell: _Tell
     result: Future[Transcript] = field(default_factory=Future)
 
 
 class Transcriber:
     """Short recordings have a thread of their own, so a spoken command never waits for a film."""
 
-    def __init__(self, engine: Engine[Any], name: str, defaults: Options, limits: Limits) -> None:
+    def __init__(
+        self,
+        engine: Engine[Any],
+        name: str,
+        defaults: Options,
+        limits: Limits,
+        speaker_model: str | None = None,
+    ) -> None:
         self.engine, self.name, self.limits = engine, name, limits
         self.places = Places(limits.queue, "recordings")
-        self._defaults = defaults
+        self.live = Live(Recognizer(engine), limits.live)
+        self._defaults, self._speaker_model = defaults, speaker_model
         engine.resolve(defaults)
         self._queues = {True: _Queue(engine, _SHORT_BATCH), False: _Queue(engine, 1)}
 
@@ -43,20 +65,41 @@ class Transcriber:
         # OpenAI's clients send the whole transcript so far, and expect its end to be used.
         if "initial_prompt" in changes:
             changes["initial_prompt"] = self.engine.prompt_tail(changes["initial_prompt"])
+        if "speakers" in changes:
+            changes["speaker_model"] = self._speaker_model
         both = (*self._defaults.hotwords, *hotwords)
         return self.engine.resolve(replace(self._defaults, hotwords=both, **changes))
 
-    async def transcribe(self, upload: Upload, options: Options) -> Transcript:
+    async def transcribe(
+        self, upload: Upload, options: Options, tell: _Tell = lambda update: None
+    ) -> Transcript:
         """Cancelling this stops the work."""
         try:
             queue = self._queues[await asyncio.to_thread(upload.is_short)]
-            return await asyncio.wrap_future(queue.add(_Request(upload, options)))
+            tell(Progress(0, upload.stated_s))
+            return await asyncio.wrap_future(queue.add(_Request(upload, options, tell)))
         except AudioError:
             self.limits.check_duration(upload.duration_s)
             raise
         except asyncio.CancelledError:
             upload.abandoned = True
             raise
+
+    async def follow(self, upload: Upload, options: Options) -> AsyncIterator[Update]:
+        """A first `Progress` once the file has been opened, and the `Transcript` last."""
+        updates: asyncio.Queue[Update | None] = asyncio.Queue()
+        tell = functools.partial(
+            asyncio.get_running_loop().call_soon_threadsafe, updates.put_nowait
+        )
+        upload.arrives = True  # which makes the rounds short, as for any text that is awaited
+        work = asyncio.create_task(self.transcribe(upload, options, tell))
+        work.add_done_callback(lambda _: updates.put_nowait(None))
+        try:
+            while update := await updates.get():
+                yield update
+            yield work.result()
+        finally:
+            work.cancel()
 
     def close(self) -> None:
         for queue in self._queues.values():
@@ -109,13 +152,20 @@ class _Queue:
             if all(request.result.done() for request in batch):
                 cancel.set()
 
+        def progress(done_s: float, total_s: float | None) -> None:
+            request.tell(Progress(done_s, total_s))  # the one whose segments are being taken
+
         for request in batch:
             request.result.add_done_callback(cancel_if_all_left)
         try:
             uploads, options = [r.upload for r in batch], replace(batch[0].options, cancel=cancel)
-            transcriptions = self._recognizer.stream_many(uploads, **vars(options))
+            transcriptions = self._recognizer.stream_many(
+                uploads, progress=progress, **vars(options)
+            )
             for request, transcription in zip(batch, transcriptions, strict=False):
                 try:
+                    for segment in transcription:
+                        request.tell(segment)
                     _settle(request, transcription.result())
                 except AudioError as error:
                     _settle(request, AudioError(str(error)))

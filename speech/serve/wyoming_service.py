@@ -3,8 +3,6 @@
 import asyncio
 import contextlib
 import logging
-import tempfile
-import wave
 from collections.abc import AsyncIterator
 from typing import Any
 
@@ -19,9 +17,9 @@ from speech.errors import SpeechError
 from speech.serve import limits
 from speech.serve.connections import Connections
 from speech.serve.transcriber import Transcriber
-from speech.serve.upload import Upload
 from speech.serve.waking import Waking
 from speech.serve.wyoming_events import checked_shape, read_message, samples_in
+from speech.serve.wyoming_transcription import Transcription
 from speech.wake.events import Command, Wake
 
 _log = logging.getLogger(__name__)
@@ -37,10 +35,10 @@ def describe(transcriber: Transcriber, waking: Waking) -> info.Info:
     model = info.AsrModel(languages=languages, **about(name, name))
     phrases = [info.WakeModel(languages=["en"], phrase=p, **about(p, p)) for p in waking.phrases]
     wakers = [info.WakeProgram(models=phrases, **about("speech", "Typed wake phrases"))]
-    return info.Info(
-        asr=[info.AsrProgram(models=[model], **about("speech", "Speech to text"))],
-        wake=wakers if phrases else [],
+    program = info.AsrProgram(
+        models=[model], supports_transcript_streaming=True, **about("speech", "Speech to text")
     )
+    return info.Info(asr=[program], wake=wakers if phrases else [])
 
 
 class Conversation:
@@ -57,7 +55,7 @@ class Conversation:
         self._port, self._writer = port, writer
         self._messages: asyncio.Queue[Eventable] = asyncio.Queue(4)
         self._held: Eventable | None = None  # read, and not yet handled
-        self.transcribing = False
+        self._described = self.transcribing = False
 
     async def run(self, reader: asyncio.StreamReader) -> None:
         try:
@@ -120,6 +118,7 @@ class Conversation:
         """Questions are answered here, since they may come in the middle of a stream."""
         message, self._held = self._held or await self._messages.get(), None
         if isinstance(message, info.Describe):
+            self._described = True
             await self._send(describe(self._transcriber, self._waking))
         elif isinstance(message, Ping):
             await self._send(Pong(message.text))
@@ -143,25 +142,15 @@ class Conversation:
                 yield message
 
     async def _transcribe(self, request: asr.Transcribe) -> None:
-        transcriber, text = self._transcriber, ""
-        options = transcriber.options(_hotwords(request), language=request.language)
-        with transcriber.places.taken(), tempfile.TemporaryFile() as file:
-            chunks = self._chunks()
-            if chunk := await anext(chunks, None):
-                with wave.open(file, "wb") as sound:
-                    sound.setparams((chunk.channels, chunk.width, chunk.rate, 0, "NONE", ""))
-                    while chunk:
-                        sound.writeframesraw(chunk.audio)
-                        transcriber.limits.check_size(file.tell())
-                        transcriber.limits.check_duration(sound.tell() / chunk.rate)
-                        chunk = await anext(chunks, None)
-                if self._held:  # the client started over
-                    return
-                if sound.tell():
-                    upload = Upload(file, transcriber.limits)
-                    text = (await transcriber.transcribe(upload, options)).text
-        if not self._held:
-            await self._send(asr.Transcript(text, language=options.language))
+        options = self._transcriber.options(_hotwords(request), language=request.language)
+        transcription = Transcription(
+            self._transcriber, options, self._send, self._writer.transport
+        )
+        async with transcription.opened(announce=self._described):
+            async for chunk in self._chunks():
+                await transcription.feed(chunk)
+            if not self._held:  # or the client has started over
+                await transcription.finish()
 
     async def _detect(self, request: wake.Detect) -> None:
         known, asked, woke = self._waking.phrases, request.names or [], False
@@ -171,8 +160,10 @@ class Conversation:
         # Home Assistant remembers a name after the server's phrases have changed, and discards a
         # detection under any other.
         alias = asked[0] if asked and not wanted else None
-        if alias:
-            _log.warning("there is no wake phrase %.100r, so any of %s answers to it", alias, known)
+        if unknown := next((name for name in asked if name not in known), None):
+            _log.warning(
+                "there is no wake phrase %.100r; listening for %s", unknown, wanted or known
+            )
         chunks = self._chunks()
         if chunk := await anext(chunks, None):
             start_ms = chunk.timestamp or 0

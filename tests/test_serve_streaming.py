@@ -1,0 +1,205 @@
+"""OpenAI's streamed answers and realtime sessions, through its SDK."""
+
+import base64
+import io
+import itertools
+import threading
+
+import numpy as np
+import openai
+import pydantic
+import pytest
+import soundfile
+from openai.types.audio import TranscriptionStreamEvent
+from openai.types.realtime import RealtimeServerEvent
+from websockets.exceptions import ConnectionClosedOK, InvalidStatus
+
+from speech.serve import realtime
+from tests.serving import eventually, held_decoding, serving
+from tests.sounds import RATE, TEXTS, errors, silence, spoken
+from tests.test_serve import RIVER, flac, transcribe
+
+PCM = 24_000
+TRANSCRIPTION = "conversation.item.input_audio_transcription"
+DELTA, COMPLETED = f"{TRANSCRIPTION}.delta", f"{TRANSCRIPTION}.completed"
+STREAMED, REALTIME = map(pydantic.TypeAdapter, (TranscriptionStreamEvent, RealtimeServerEvent))
+
+
+@pytest.fixture(scope="module")
+def running(recognizer):
+    with serving(recognizer._engine, live=1, duration_s=1000) as server:
+        yield server
+
+
+@pytest.fixture
+def server(running):
+    eventually(lambda: running.transcriber.live.places.any_free)
+    return running
+
+
+def turns(*names, rate=RATE):
+    return np.concatenate([np.pad(spoken(name, rate), rate) for name in names])
+
+
+def test_the_deltas_join_to_give_the_transcript(server):
+    audio = flac(turns("river", "train"))
+    *deltas, done = transcribe(server, audio, stream=True)
+    for event in (*deltas, done):
+        STREAMED.validate_python(event.to_dict())
+    assert len(deltas) >= 2
+    assert "".join(each.delta for each in deltas) == done.text == transcribe(server, audio).text
+    assert [event.text for event in transcribe(server, flac(silence(1)), stream=True)] == [""]
+
+
+def test_text_comes_before_the_end_and_leaving_stops_the_work(server, recognizer, monkeypatch):
+    held = held_decoding(recognizer._engine, monkeypatch, call=2)
+    with transcribe(server, flac(turns(*["train"] * 40)), stream=True) as events:
+        assert errors(TEXTS["train"], next(events).delta) <= 1
+    eventually(lambda: server.transcriber.places._free == 32)
+    held.go_on.set()
+    assert transcribe(server, flac(turns("river", *["wake"] * 10))).text  # it is next in the queue
+    assert sum(held.counts) < 30  # of 51 clips
+
+
+def test_an_error_has_its_status_or_else_ends_the_stream(server):
+    with pytest.raises(openai.BadRequestError, match="not in an audio"):
+        transcribe(server, b"not audio", stream=True)
+    honest = flac(silence(101))
+    lying = honest[:22] + (40 * RATE).to_bytes(4) + honest[26:]  # its header says 40 s
+    with serving(server.transcriber.engine, duration_s=50) as strict:
+        events = transcribe(strict, lying, stream=True)
+        with pytest.raises(openai.APIError, match="over the limit of 50 s"):
+            list(events)
+
+
+def connect(server, key="none"):
+    api = openai.OpenAI(api_key=key, websocket_base_url=f"ws://127.0.0.1:{server.port}/v1")
+    return api.realtime.connect(
+        extra_query={"intent": "transcription"}, websocket_connection_options={"proxy": None}
+    )
+
+
+def until(connection, kind):
+    """The events up to the first of that kind, each checked against the SDK's own type."""
+    events = []
+    while not events or events[-1].type != kind:
+        events.append(REALTIME.validate_json(connection._connection.recv(120)))
+        assert events[-1].type != "error" or kind == "error", events[-1]
+    return events
+
+
+def update(connection, **settings):
+    connection.session.update(session={"type": "transcription", "audio": {"input": settings}})
+    return until(connection, "session.updated")[-1].session.audio.input
+
+
+def append(connection, samples, size=4801, subtype="PCM_16"):
+    soundfile.write(file := io.BytesIO(), samples, PCM, subtype, "LITTLE", "RAW")
+    file.seek(0)
+    while piece := file.read(size):
+        connection.input_audio_buffer.append(audio=base64.b64encode(piece).decode())
+
+
+def committed(connection):
+    connection.input_audio_buffer.commit()
+    return until(connection, COMPLETED)[-1].transcript
+
+
+@pytest.mark.parametrize("size", [4801, 10 << 20])
+def test_a_pause_ends_a_turn(server, size):
+    with connect(server) as connection:
+        until(connection, "session.created")
+        append(connection, np.pad(turns("river", "train", rate=PCM), (0, PCM)), size)
+        previous_id, start_s = None, 1
+        for name in ("river", "train"):
+            events = until(connection, COMPLETED)
+            started, *deltas, stopped, commit, done = events
+            kinds = [
+                kind.rpartition(".")[2] for kind, _ in itertools.groupby(e.type for e in events)
+            ]
+            assert kinds == ["speech_started", "delta", "speech_stopped", "committed", "completed"]
+            assert {event.item_id for event in events} == {done.item_id}
+            assert commit.previous_item_id == previous_id
+            assert "".join(each.delta for each in deltas) == done.transcript
+            assert errors(TEXTS[name], done.transcript) <= 1
+            end_s = start_s + len(spoken(name)) / RATE
+            assert start_s - 1.5 < started.audio_start_ms / 1000 < start_s + 0.2
+            assert stopped.audio_end_ms / 1000 == pytest.approx(end_s + 0.25, abs=0.75)
+            previous_id, start_s = done.item_id, end_s + 2
+
+
+def test_without_turn_detection_words_come_early_and_a_commit_ends_the_turn(server):
+    with connect(server) as connection:
+        settings = update(connection, transcription={"model": "gpt-live-transcribe"})
+        assert settings.turn_detection is None
+        append(connection, spoken("garden", PCM)[:PCM])
+        connection.input_audio_buffer.clear()
+        until(connection, "input_audio_buffer.cleared")
+        append(connection, np.concatenate([turns("river", rate=PCM), spoken("train", PCM)]))
+        assert [event.type for event in until(connection, DELTA)] == [DELTA]
+        assert errors(f"{TEXTS['river']} {TEXTS['train']}", committed(connection)) <= 1
+        append(connection, silence(1, PCM))
+        assert committed(connection) == ""
+
+
+@pytest.mark.parametrize(("kind", "subtype"), [("audio/pcmu", "ULAW"), ("audio/pcma", "ALAW")])
+def test_telephone_audio_is_read(server, kind, subtype):
+    with connect(server) as connection:
+        update(connection, format={"type": kind}, turn_detection=None)
+        append(connection, spoken("river", 8000), subtype=subtype)
+        assert errors(TEXTS["river"], committed(connection)) <= 1
+
+
+def test_a_bad_event_gets_an_error_and_changes_nothing(server):
+    unknown = {"type": "transcription", "audio": {"input": {"transcription": {"language": "xx"}}}}
+    with connect(server) as connection:
+        update(connection, turn_detection=None)
+        connection.input_audio_buffer.append(audio="")
+        connection.input_audio_buffer.commit()
+        assert until(connection, "error")[-1].error.code == "input_audio_buffer_commit_empty"
+        append(connection, spoken("river", PCM))
+        for event, cause in [
+            ({"type": "response.create"}, "type: Input should be"),
+            ({"type": "session.update", "session": {"type": "realtime"}}, "'transcription'"),
+            ({"type": "session.update", "session": unknown}, "no language 'xx'"),
+            ({"type": "input_audio_buffer.append", "audio": "a"}, "audio: Base64"),
+        ]:
+            connection.send(event | {"event_id": "mine"})
+            error = until(connection, "error")[-1].error
+            assert (cause in error.message, error.event_id) == (True, "mine")
+        connection.send_raw("{")
+        assert "Invalid JSON" in until(connection, "error")[-1].error.message
+        assert errors(TEXTS["river"], committed(connection)) <= 1
+
+
+def test_sessions_are_limited_and_expire(server, monkeypatch):
+    with connect(server) as first, connect(server) as second:
+        assert first.recv().type == "session.created"
+        assert "limit of 1 live sessions" in second.recv().error.message
+    eventually(lambda: server.transcriber.live.places.any_free)
+    monkeypatch.setattr(realtime, "_IDLE_S", 0.1)
+    with connect(server) as idle:
+        assert until(idle, "error")[-1].error.code == "timeout"
+        with pytest.raises(ConnectionClosedOK):
+            idle.recv()
+
+
+def test_a_session_needs_the_key(recognizer):
+    with serving(recognizer._engine, key="secret") as server:
+        with pytest.raises(InvalidStatus, match="401"):
+            connect(server).enter()
+        with connect(server, "secret") as connection:
+            assert connection.recv().type == "session.created"
+
+
+def test_a_session_does_not_wait_for_a_file(server, recognizer, monkeypatch):
+    held = held_decoding(recognizer._engine, monkeypatch)
+    upload = threading.Thread(target=transcribe, args=(server, RIVER))
+    upload.start()
+    assert held.reached.wait(60)
+    with connect(server) as connection:
+        append(connection, spoken("train", PCM))
+        assert errors(TEXTS["train"], committed(connection)) <= 1
+    assert upload.is_alive()
+    held.go_on.set()
+    upload.join()
