@@ -114,6 +114,20 @@ def test_nonsense_is_written_with_a_warning(cli, folder):
     assert warning in err
 
 
+def test_speech_that_gave_no_words_is_decoded_again_in_halves(engine, monkeypatch):
+    samples = np.concatenate([spoken("garden"), spoken("train")])
+    lost = 0.8 * len(samples)
+    monkeypatch.setattr(engine, "encode", lambda it: clip("_" if len(it) > lost else " ab_"))
+    transcript = speech.Recognizer(engine).transcribe(samples, sample_rate=RATE, language="en")
+    assert transcript.segments[-1].end > len(spoken("garden")) / RATE
+
+
+@pytest.mark.parametrize(("sound", "expected"), [(melody(8), ""), (spoken("river"), "uh")])
+def test_an_unsure_filler_is_kept_only_for_speech(engine, monkeypatch, sound, expected):
+    monkeypatch.setattr(engine, "encode", lambda samples: clip("uh", "xx", 0.1))
+    assert speech.Recognizer(engine).transcribe(sound, sample_rate=RATE, vad=False).text == expected
+
+
 def test_a_live_session_warns_once(folder, caplog):
     session = speech.load(folder).live(sample_rate=RATE)
     for _ in range(2):

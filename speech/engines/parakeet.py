@@ -40,7 +40,8 @@ _STRAY_LETTERS = 0.02  # the share of an English vocabulary that may be in anoth
 _STEERED_BEAM_SIZE = 4  # with hotwords or a ban, the best first token is often a dead end
 _HOTWORD_BONUS = 8.0  # in nats
 _ENGLISH_ODDS = 4.0  # against each other language; these decide a reply of a word or two
-_SURE_SCORE = -0.25  # a text with a lower mean log-probability may be in the wrong script
+_SURE_SCORE = -0.25  # the mean log-probability below which a text is in doubt
+_FILLERS = {"ah", "hm", "hmm", "huh", "mhm", "mm", "mmhmm", "mmmm", "oh", "uh", "um", "yeah"}
 _WHISPER = "Whisper has 99 languages, so try --model turbo or small"
 
 
@@ -149,7 +150,10 @@ class ParakeetEngine(Engine[Clip]):
             text = " " + "".join(pieces[span.start : span.stop]).strip()
             probability = fmean(math.exp(emissions[i].log_probability) for i in span)
             words.append(Word(text, start * frame_s, end * frame_s, probability))
-        return Recognition(words, ended=True, score=_score(emissions), no_speech=0)
+        score = _score(emissions)
+        # The model has no token for "no speech". For a noise it writes a filler, unsurely.
+        noise = score < _SURE_SCORE and all(bare(word.word) in _FILLERS for word in words)
+        return Recognition(words, ended=True, score=score, no_speech=float(noise))
 
     @cached_property
     def _text_languages(self) -> TextLanguages:

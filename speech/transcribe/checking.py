@@ -13,6 +13,7 @@ _MIN_REPEAT_WORD_S = 0.08
 # A slow reader's pace. Speech beyond it belongs to words that are missing.
 _WORD_S, _BYTE_S, _DIGIT_S = 0.15, 0.07, 0.3
 _MAX_SKIPPED_S = 0.9
+SURELY_SPEECH_S = 1.0  # noise and music do not convince the VAD for so long
 
 
 def sure_speech_s(chunk: Chunk) -> float:
@@ -27,7 +28,7 @@ def is_invented(result: Recognition, chunk: Chunk) -> bool:
     if not any(bare(word.word) for word in result.words):
         return True
     sure_s = sure_speech_s(chunk)
-    if sure_s >= 1.0 or result.corroborated:
+    if sure_s >= SURELY_SPEECH_S or result.corroborated:
         return False
     if sure_s >= 0.2:
         return result.no_speech > 0.6 and result.score < -1.0

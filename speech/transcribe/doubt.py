@@ -8,14 +8,13 @@ from statistics import fmean
 
 from speech.formats.segments import Word
 from speech.transcribe.assembly import sentences
-from speech.transcribe.checking import sure_speech_s
+from speech.transcribe.checking import SURELY_SPEECH_S, sure_speech_s
 from speech.transcribe.chunking import Chunk
 
 # A sentence's mean word probability. Parakeet gives about 0.5 to another language, and 0.9 to its
 # own on a telephone line.
 _SURE = 0.7
 _LEAST_WORDS = 4  # shorter replies are often unsure in any language
-_WORDLESS_S = 1.0  # of clear speech, in a chunk that gave no words
 _ENOUGH_S = 3.0  # of such sentences and chunks, in a recording that is otherwise clear
 
 
@@ -28,7 +27,7 @@ class Doubt:
         self._starts_s: dict[bool, float] = {}  # of the first that was long, and that was not
 
     def note(self, words: Sequence[Word], chunk: Chunk | None = None) -> None:
-        if chunk and not words and (speech_s := sure_speech_s(chunk)) >= _WORDLESS_S:
+        if chunk and not words and (speech_s := sure_speech_s(chunk)) >= SURELY_SPEECH_S:
             self._add(chunk.start_s, speech_s, long=True)
         for sentence in sentences(list(words), None):
             duration_s = sentence.end - sentence.start

@@ -51,7 +51,8 @@ def recognize_chunks(
     doubtful: dict[int, bool] = {}  # whether the first result is worth keeping
     for chunk, result in zip(chunks, in_halves(decode, range(len(chunks))), strict=True):
         if checking.is_invented(result, chunk):
-            words, dropped, lost = [], result.words, False
+            words, dropped = [], result.words
+            lost = not dropped and checking.sure_speech_s(chunk) >= checking.SURELY_SPEECH_S
         else:
             words, dropped = checking.without_loops(result.words), []
             lost = not result.ended or checking.has_skipped(words, chunk)
