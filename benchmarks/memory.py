@@ -1,30 +1,36 @@
-"""Peak memory and time as one recording grows from half an hour to five hours."""
+"""Peak memory as one recording grows, in a program that uses the API and sets nothing up for it."""
 
 import argparse
-import tempfile
+import random
+import resource
+from collections.abc import Iterator
 from pathlib import Path
 
 import soundfile
 
-from benchmarks.processes import OURS, measure
+import speech
+from speech.audio.resampling import Samples
+
+_REPORT_MINUTES = 10
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
-    parser.add_argument("audio", type=Path, help="speech, which is repeated to each length")
-    parser.add_argument("--hours", type=float, nargs="+", default=[0.5, 5])
-    parser.add_argument("--threads", type=int, default=2)
-    args, flags = parser.parse_known_args()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("audio", type=Path, help="speech, from which random minutes are joined")
+    parser.add_argument("--minutes", type=int, default=60)
+    parser.add_argument("--model", default="base")
+    args = parser.parse_args()
+    samples, rate = soundfile.read(args.audio, dtype="float32")
 
-    samples, rate = soundfile.read(args.audio, dtype="int16")
-    for hours in args.hours:
-        with tempfile.TemporaryDirectory() as scratch:
-            path, length = Path(scratch, "long.flac"), round(hours * 3600 * rate)
-            with soundfile.SoundFile(path, "w", rate, 1) as file:
-                for start in range(0, length, len(samples)):
-                    file.write(samples[: length - start])
-            run = measure([*OURS, *flags], [path], Path(scratch), args.threads)
-        print(f"{hours:g} h: {run.peak_mb:.0f} MB, {run.seconds:.0f} s", flush=True)
+    def minutes() -> Iterator[Samples]:
+        chance = random.Random(0)  # so that clips keep coming in new lengths
+        for minute in range(1, args.minutes + 1):
+            yield samples[chance.randrange(len(samples) - 60 * rate) :][: 60 * rate]
+            if minute % _REPORT_MINUTES == 0:
+                peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+                print(f"{minute} min: {peak_mb:.0f} MB", flush=True)
+
+    speech.load(args.model, device="cpu").transcribe(minutes(), sample_rate=rate)
 
 
 if __name__ == "__main__":

@@ -38,10 +38,14 @@ def peer(python: str, model: str, setting: str) -> list[str]:
 
 
 def measure(command: list[str], files: list[Path], output_dir: Path, threads: int) -> Run:
-    """Wall time from start to exit, and peak resident memory as Linux counts it."""
     arguments = [*map(str, files), "--output-dir", str(output_dir), "--threads", str(threads)]
+    return run([*command, *arguments])
+
+
+def run(command: list[str]) -> Run:
+    """Wall time from start to exit, and peak resident memory as Linux counts it."""
     started = time.perf_counter()
-    process = subprocess.Popen([*command, *arguments])
+    process = subprocess.Popen(command)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit(f"failed: {' '.join(command)}")
