@@ -17,7 +17,7 @@ from speech.models.whisper.checkpoint import find_checkpoint
 from speech.models.whisper.config import SAMPLE_RATE
 from speech.models.whisper.frozen import frozen_whisper
 
-_SHORT_S, _LEAD_S = 1.5, 0.1
+_LEAD_S = 0.1
 
 
 def main() -> None:
@@ -25,6 +25,7 @@ def main() -> None:
     parser.add_argument("sets", type=Path, help="the folder that benchmarks.material wrote")
     parser.add_argument("--model", default="base")
     parser.add_argument("--each", type=int, default=3, help="sentences of each language")
+    parser.add_argument("--seconds", type=float, default=1.5, help="of a short clip")
     args = parser.parse_args()
     texts = manifest(args.sets / "foreign")
     paths = [path for path in texts if int(path.stem.split("-")[2]) < args.each]
@@ -33,13 +34,13 @@ def main() -> None:
     short = []
     for samples in whole:
         start_s = max(0, np.argmax(Vad(SAMPLE_RATE).feed(samples)[1]) * FRAME_S - _LEAD_S)
-        short.append(samples[int(start_s * SAMPLE_RATE) :][: int(_SHORT_S * SAMPLE_RATE)])
+        short.append(samples[int(start_s * SAMPLE_RATE) :][: int(args.seconds * SAMPLE_RATE)])
 
     model = frozen_whisper(find_checkpoint(args.model), torch.device("cpu"), torch.int8)
+    model.detects_unpadded_s = 0
     normalise = BasicTextNormalizer()
     for skip_padding in (True, False):
         engine = WhisperEngine(model, skip_padding=skip_padding)
-        engine.pads_to_detect = False
         print(args.model, "shortcut:" if skip_padding else "padded:", end=" ")
         for name, sounds in (("short", short), ("whole", whole)):
             clips = list(map(engine.encode, sounds))

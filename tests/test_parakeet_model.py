@@ -111,3 +111,14 @@ def test_int8_is_close_to_float32_at_every_length(folder):
         for model in (exact.transducer, rounded.transducer)
     )
     assert (found - expected).norm() < 0.05 * expected.norm()
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+def test_cuda_is_close_to_the_cpu(folder):
+    samples = torch.from_numpy(noise(3))
+    expected = FrozenParakeet(folder, CPU, torch.float32).encode(samples)
+    model = FrozenParakeet(folder, torch.device("cuda"), torch.float16)
+    found = model.encode(samples)
+    assert (found.cpu() - expected).norm() < 0.05 * expected.norm()
+    assert len(transducer_search(model.transducer, [found, found[:9]])) == 2

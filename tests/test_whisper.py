@@ -1,4 +1,5 @@
 import json
+import math
 import shutil
 import socket
 import threading
@@ -22,7 +23,7 @@ from speech.nn.attention import MultiHeadAttention, key_bias
 from speech.nn.int8_attention import Int8Attention
 from speech.runtime import device
 from speech.text.whisper_tokenizer import WhisperTokenizer
-from tests.sounds import RATE, TEXTS, errors, spoken
+from tests.sounds import RATE, TEXTS, errors, noise, spoken
 
 CPU = torch.device("cpu")
 
@@ -253,6 +254,33 @@ def test_a_fine_tune_s_language_and_task_are_the_defaults(tmp_path, tiny_folder,
     given = Options(language="fr", task="transcribe")
     assert resolve(given) == given
     assert resolve(Options(language="auto")).language is None
+
+
+@pytest.mark.parametrize(("safe_s", "same"), [(0, False), (1, False), (math.inf, True)])
+def test_language_is_detected_padded_unless_shown_safe(rounded, monkeypatch, safe_s, same):
+    assert rounded.detects_unpadded_s == 0
+    monkeypatch.setattr(rounded, "detects_unpadded_s", safe_s)
+    engines = (WhisperEngine(rounded, skip_padding=skip) for skip in (True, False))
+    short, padded = (e.detect_language([e.encode(spoken("german")[: 2 * RATE])]) for e in engines)
+    assert (short == padded) == same
+
+
+def test_a_fine_tune_is_not_taken_to_be_safe(tmp_path, tiny_folder):
+    tuned = frozen_whisper(random_checkpoint(tmp_path, tiny_folder), CPU)
+    assert tuned.detects_unpadded_s == math.inf
+
+
+def test_a_model_that_forgot_the_no_speech_token_still_doubts_noise(rounded):
+    def no_speech(engine):
+        clips = [engine.encode(samples) for samples in (noise(3), spoken("river"))]
+        return [found.no_speech for found in engine.decode(clips, ["en"] * 2, Options())]
+
+    stock, forgetful = (WhisperEngine(rounded, skip_padding=True) for _ in range(2))
+    forgetful.tokenizer.no_speech = forgetful.tokenizer.encode(" xylophone")[-1]
+    assert (stock._knows_silence, forgetful._knows_silence) == (True, False)
+    for_noise, for_speech = no_speech(forgetful)
+    assert for_noise > 0.1
+    assert for_speech == 0
 
 
 def test_half_precision_transcribes(tiny_folder):

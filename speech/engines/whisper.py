@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -42,12 +43,17 @@ _MAX_TOKENS_PER_S = 40
 _BEAM_SIZE = 3
 # In nats. From about 8, hotwords are written where nothing like them is said.
 _HOTWORD_BONUS = 4.5
+# A model without a working no-speech token still shows doubt in how it would begin: turbo's
+# likeliest first token is under 0.1 for noise and music, and mostly over 0.14 for a word in noise.
+_SURE_FIRST_TOKEN = 0.2
+_HEARS_SILENCE = 0.05  # the least that a working no-speech token gives to a second of zeros
 
 
 @dataclass(frozen=True)
 class Clip:
     audio: Pooled
     positions: int  # how many of them are the clip itself, before any padding
+    samples: Tensor | None = None  # kept if its language must be detected on a padded window
 
 
 class WhisperEngine(Engine[Clip]):
@@ -105,9 +111,11 @@ class WhisperEngine(Engine[Clip]):
         with inference(self.model.precision):
             scaled = levelled(torch.from_numpy(samples)).to(self.model.device)
             audio, layers = self.model.encode(scaled, skip_padding=self._skip_padding)
-            return Clip(audio, len(layers[0])), layers
+        unsafe = self._skip_padding and len(samples) < self.model.detects_unpadded_s * SAMPLE_RATE
+        return Clip(audio, len(layers[0]), scaled if unsafe else None), layers
 
     def detect_language(self, clips: Sequence[Clip]) -> list[dict[str, float]]:
+        clips = in_workers(self._for_detection, clips, worker_count(self.device))
         with inference(self.model.precision):
             decoder, languages = self._decoder, self.tokenizer.languages
             found = {}
@@ -236,6 +244,29 @@ class WhisperEngine(Engine[Clip]):
                 yield left[:size]
                 left = left[size:]
 
+    def _for_detection(self, clip: Clip) -> Clip:
+        if clip.samples is None:
+            return clip
+        with inference(self.model.precision):
+            audio = self.model.encode(clip.samples, skip_padding=False)[0]
+        return Clip(audio, len(audio.counts))
+
+    def _no_speech(self, hidden: Tensor) -> list[float]:
+        """The probability that nobody speaks, from the start tokens' states, (B, L, D)."""
+        first, last = (self._decoder.output(hidden[:, i]).float().softmax(-1) for i in (0, -1))
+        doubt = (1 - (last * self._banned[0].exp()).amax(-1) / _SURE_FIRST_TOKEN).clamp(min=0)
+        if doubt.any() and not self._knows_silence:
+            return doubt.tolist()
+        return first[:, self.tokenizer.no_speech].tolist()
+
+    @cached_property
+    def _knows_silence(self) -> bool:
+        """Turbo and many fine-tunes have forgotten the no-speech token."""
+        state = self._decoder.start([self.encode(np.zeros(SAMPLE_RATE, np.float32)).audio])
+        hidden = self._decoder(self._tensor([[self.tokenizer.start]]), state)[0][:, 0]
+        no_speech = self._decoder.output(hidden).float().softmax(-1)[0, self.tokenizer.no_speech]
+        return bool(no_speech > _HEARS_SILENCE)
+
     def _search_batch(
         self,
         clips: list[Clip],
@@ -249,8 +280,7 @@ class WhisperEngine(Engine[Clip]):
         prompts = self._tensor([context + start for start in starts])
         audio = [clip.audio for clip in clips]
         scorer = WhisperScorer(decoder, audio, prompts, self._banned, timed)
-        at_start = decoder.output(scorer.prompt_hidden[:, len(context)]).float().softmax(-1)
-        no_speech = at_start[:, self.tokenizer.no_speech].tolist()
+        no_speech = self._no_speech(scorer.prompt_hidden[:, len(context) :])
         hypotheses = beam_search(
             [scorer, HotwordScorer(hotwords)] if hotwords else [scorer],
             [

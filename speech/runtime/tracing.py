@@ -1,7 +1,7 @@
 """Recording a torch function as an ONNX graph.
 
-torch's own exporters take many times as long, hold all the float weights, and patch torch for the
-whole process while they run. Here the function is called on stand-ins, which note each operation.
+The function is called on stand-ins, which note each operation. torch's own exporter with ONNX
+Runtime's quantiser takes 13 times as long, holds all the float weights, and cannot scale by rows.
 """
 
 import operator

@@ -1,6 +1,7 @@
 """A Whisper checkpoint made ready for inference, once for the whole process."""
 
 import copy
+import math
 import threading
 import weakref
 from collections.abc import Iterable
@@ -24,6 +25,13 @@ from speech.models.whisper.silence import Silence, reference_sound
 _MARGIN_POSITIONS = 25
 # Lengths are rounded up to this, which suits the kernels, and bounds the shapes that they keep.
 _LENGTH_STEP = 16
+# By digest, the shortest clip whose language a checkpoint is shown to find without its padding.
+_DETECTS_UNPADDED_S = {
+    "9347a9336497a147": 0,  # tiny
+    "0870eb24fb785c55": 0,  # base
+    "e93f7b3e2fbd76ca": 0,  # small
+    "05c398c2dec33e16": 10,  # large-v3-turbo
+}
 
 
 class FrozenWhisper:
@@ -35,6 +43,7 @@ class FrozenWhisper:
         self.precision = dtype
         self.dtype = torch.float32 if dtype == torch.int8 else dtype  # of the activations
         self.encoder_digest = digest(model.encoder)
+        self.detects_unpadded_s = _DETECTS_UNPADDED_S.get(digest(model), math.inf)
         self.spectrogram = whisper_spectrogram(self.config).to(device)
         self._kind = str(dtype).removeprefix("torch.")
         self.cache_key = f"{hub.fingerprint(folder)}-{self._kind}"
