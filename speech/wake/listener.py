@@ -109,6 +109,8 @@ class Listener:
 
 def _samples(recording: Recording, stop: threading.Event) -> Generator[Samples, None, None]:
     for block in recording.blocks(SAMPLE_RATE, stop=stop):
-        yield block[:, 0]
+        # A backlog may be minutes long, and `stop` is looked at between blocks.
+        for start in range(0, len(block), SAMPLE_RATE):
+            yield block[start : start + SAMPLE_RATE, 0]
     for warning in recording.warnings:
         _log.warning("%s: %s", recording.name, warning)
