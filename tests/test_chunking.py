@@ -154,3 +154,23 @@ def test_skipped_speech_is_noticed():
     assert not checking.has_skipped(said("some words here " * 5), all_speech(4.5))
     assert checking.has_skipped(said("some words here " * 2), all_speech(4.5))
     assert checking.has_skipped(said("some words here " * 2, 2.7), all_speech(4.5))
+
+
+def test_stitching_keeps_the_words_that_the_second_chunk_skipped():
+    assert text(stitch(said("a b c d", pace=1), said("e", 4, pace=1), 2, 4)) == "a b c d e"
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "segments"),
+    [
+        ("We left and", "Tom stayed.", ["We left and Tom stayed."]),
+        ("We left early.", "to see Tom.", ["We left early to see Tom."]),
+        ("We left early.", "Tom stayed.", ["We left early.", "Tom stayed."]),
+    ],
+)
+def test_a_sentence_goes_on_where_chunks_meet(first, second, segments):
+    assembler = Assembler()
+    assembler.add(None, all_speech(1), said(first), "en")
+    early = assembler.take(1)
+    assembler.add(None, all_speech(1), said(second, 1.1), "en")
+    assert [segment.text for segment in early + assembler.take(9)] == segments

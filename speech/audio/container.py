@@ -15,7 +15,6 @@ import av
 from av.audio.stream import AudioStream
 from av.container import InputContainer
 
-from speech.audio.conversion import check_limits
 from speech.errors import AudioError
 
 STANDARD_INPUT = "-"
@@ -93,17 +92,6 @@ def has_audio(path: Path) -> bool | None:
             return any(codec and codec.sample_rate for codec in codecs)
     except (AudioError, OSError):
         return None
-
-
-def audio_stream(container: InputContainer) -> AudioStream:
-    if not container.streams.audio:
-        raise AudioError("it has no audio track")
-    stream = container.streams.best("audio")
-    if not isinstance(stream, AudioStream) or (codec := stream.codec_context) is None:
-        raise AudioError("its audio is in a codec that cannot be decoded")
-    if codec.sample_rate and codec.channels:
-        check_limits(codec.sample_rate, codec.channels)
-    return stream
 
 
 def seek(container: InputContainer, time_s: float) -> bool:

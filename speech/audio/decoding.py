@@ -12,6 +12,7 @@ from av.container import InputContainer
 
 from speech.audio.container import File, is_cut_off, opened, seek
 from speech.audio.conversion import to_float
+from speech.audio.mixing import surround_gains
 from speech.audio.resampling import Samples
 from speech.errors import AudioError
 
@@ -32,9 +33,16 @@ _Warn = Callable[[str], None]
 
 
 def decode_track(
-    file: File, stream: AudioStream, span_s: tuple[float, float] | None, warn: _Warn
+    file: File,
+    stream: AudioStream,
+    span_s: tuple[float, float] | None,
+    warn: _Warn,
+    *,
+    to_mix: bool,
 ) -> Iterator[Piece]:
-    """`span_s` is the start and the length of the only part to decode."""
+    """`span_s` is the start and the length of the only part to decode. If the channels are
+    `to_mix`, they are weighted by their place in the layout.
+    """
     container = stream.container
     assert isinstance(container, InputContainer)
     clock_s = origin_s = (container.start_time or 0) / av.time_base
@@ -44,7 +52,7 @@ def decode_track(
         first = list(itertools.islice(frames, 1))
         clock_s = (first[0].time or 0) if first else origin_s
         frames = itertools.chain(first, frames)
-    pieces = _on_the_clock(frames, container.format.name, clock_s, warn)
+    pieces = _on_the_clock(frames, container.format.name, clock_s, warn, to_mix)
     return _part(pieces, origin_s + start_s - clock_s, wanted_s) if span_s else pieces
 
 
@@ -90,12 +98,14 @@ def _frames(
 
 
 def _on_the_clock(
-    frames: Iterable[AudioFrame], kind: str, clock_s: float, warn: _Warn
+    frames: Iterable[AudioFrame], kind: str, clock_s: float, warn: _Warn, to_mix: bool
 ) -> Iterator[Piece]:
     """The frames' samples, with silence wherever their timestamps leave a gap."""
     longest_gap_s = _LONGEST_BROADCAST_GAP_S if kind in _BROADCAST_FORMATS else _LONGEST_GAP_S
     for frame in frames:
         rate, samples = frame.sample_rate, _samples(frame)
+        if to_mix and samples.shape[1] > 2:
+            samples *= surround_gains([channel.name for channel in frame.layout.channels])
         gap_s = 0.0 if frame.time is None else frame.time - clock_s
         if _CLOCK_TOLERANCE_S < gap_s <= longest_gap_s:
             if kind == "flac":  # it has no gaps, but skips bad frames quietly

@@ -7,6 +7,15 @@ from speech.audio.resampling import Samples
 # Polarity changes only on a correlation this strong, so that unrelated channels do not flutter.
 _DECISIVE_CORRELATION = 0.3
 _FADE_SAMPLES = 160
+# In surround sound the dialogue is in the centre. The rest is turned down and not off, since a
+# voice may come from the side, and some formats give any six microphones a surround layout.
+_AROUND_GAIN = 0.15
+
+
+def surround_gains(names: list[str]) -> Samples:
+    """A gain for each channel, by FFmpeg's name for it. Their mean is 1."""
+    gains = np.array([1 if name == "FC" else _AROUND_GAIN for name in names], np.float32)
+    return gains / gains.mean()
 
 
 class Downmixer:

@@ -16,7 +16,6 @@ from speech.audio.arrival import arrivals
 from speech.audio.container import (
     STANDARD_INPUT,
     File,
-    audio_stream,
     length_s,
     open_container,
 )
@@ -30,6 +29,7 @@ from speech.audio.conversion import (
 )
 from speech.audio.decoding import Piece, decode_raw, decode_track
 from speech.audio.resampling import Samples
+from speech.audio.tracks import ANY_TRACK, Track, audio_stream, other_tracks
 from speech.errors import AudioError
 
 if TYPE_CHECKING:
@@ -90,13 +90,20 @@ class Recording:
         self.expected_s: float | None = None
 
     def blocks(
-        self, rate: int, *, mono: bool = True, stop: threading.Event | None = None
+        self,
+        rate: int,
+        *,
+        mono: bool = True,
+        stop: threading.Event | None = None,
+        track: Track = ANY_TRACK,
     ) -> Iterator[Samples]:
         """Yield (T, channels) at `rate`, about a second at a time. `stop` ends a wait for more."""
         self.warnings, self.duration_s = [], 0.0
         block_s = LIVE_BLOCK_S if self._live else 1
         with self._named_errors():
-            for (from_rate, channels), run in itertools.groupby(self._pieces(stop), _shape):
+            for (from_rate, channels), run in itertools.groupby(
+                self._pieces(stop, track, mono), _shape
+            ):
                 converter = Converter(from_rate, rate, channels, mono=mono, block_s=block_s)
                 for _, samples in run:
                     self.duration_s += len(samples) / from_rate
@@ -118,8 +125,12 @@ class Recording:
         with self._named_errors(), open_container(self._file) as container:
             return length_s(container, audio_stream(container))
 
-    def _pieces(self, stop: threading.Event | None) -> Iterator[Piece]:
-        pieces = self._array_pieces() if self._file is None else self._file_pieces(self._file)
+    def _pieces(self, stop: threading.Event | None, track: Track, mono: bool) -> Iterator[Piece]:
+        pieces = (
+            self._array_pieces()
+            if self._file is None
+            else self._file_pieces(self._file, track, mono)
+        )
         if not self.arrives or not (self._file or stop):
             yield from pieces
             return
@@ -128,13 +139,16 @@ class Recording:
                 for (rate, _), run in itertools.groupby(backlog, _shape):
                     yield rate, np.concatenate([samples for _, samples in run])
 
-    def _file_pieces(self, file: File) -> Iterator[Piece]:
+    def _file_pieces(self, file: File, track: Track, mono: bool) -> Iterator[Piece]:
         if self._raw:
             yield from decode_raw(file, whole_rate(self._sample_rate))
             return
         with open_container(file, live=self._live) as container:
             self.expected_s = container.duration and container.duration / av.time_base
-            yield from decode_track(file, audio_stream(container), self._span_s, self._warn)
+            stream = audio_stream(container, track)
+            if not track.number and (warning := other_tracks(container, stream)):
+                self._warn(warning)
+            yield from decode_track(file, stream, self._span_s, self._warn, to_mix=mono)
 
     def _array_pieces(self) -> Iterator[Piece]:
         rate = whole_rate(self._sample_rate)

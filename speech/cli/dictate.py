@@ -52,7 +52,7 @@ def run(args: argparse.Namespace) -> int:
     start_torch(args.threads)
     from speech.transcribe.recognizer import Recognizer
 
-    session = Recognizer(engine_from(args)).live(sample_rate=_RATE, **vars(options))
+    session = Recognizer(engine_from(args)).live(sample_rate=_RATE, **options.keywords())
     is_file = recording is not None and not recording.arrives
     stem = Path(args.input).stem if is_file else time.strftime("dictation-%Y-%m-%d-%H%M%S")
 

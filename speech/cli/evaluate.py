@@ -129,7 +129,7 @@ def _score_turns(args: argparse.Namespace) -> None:
     options = options_in(args, speakers=args.speakers or "auto", speaker_model=args.speaker_model)
     references = read_rttm(args.manifest)
     own = ranks.share(recordings_beside(args.manifest, references))
-    running = Recognizer(engine_from(args)).stream_many(own, **vars(options))
+    running = Recognizer(engine_from(args)).stream_many(own, **options.keywords())
     heard = [each.result().turns for each in progress_bar(len(own), iterable=running)]
     result = diarization_report(references, ranks.unshare(heard), collar_s)
     _finish(args, result, describe(result, args.worst), ())

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 def add_recognition_arguments(parser: argparse.ArgumentParser) -> "argparse._ArgumentGroup":
     group = parser.add_argument_group("recognition")
     add = group.add_argument
-    add("--language", help="a code or an English name (default: detected for each file)")
+    add("--language", help="a code or an English name (default: follow the speech)")
     add("--hotwords", action="append", metavar="A,B", help="names and jargon to favour")
     add("--beam-size", type=positive, metavar="N", help="1 is greedy (default: 3 for Whisper)")
     add("--no-skip-padding", action="store_true", help="pad every clip to 30 s, which is slower")

@@ -5,11 +5,12 @@ import itertools
 import json
 import os
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from speech import ranks
-from speech.cli.arguments import add_runtime_arguments
+from speech.cli.arguments import add_runtime_arguments, positive
 from speech.cli.console import progress_bar, report, show
 from speech.cli.outputs import add_output_arguments, formats_in, layout_in, save
 from speech.cli.process import start_torch
@@ -21,8 +22,10 @@ from speech.cli.recognition import (
 )
 from speech.engines.options import CHANNEL_MODES, TASKS
 from speech.errors import SpeechError
+from speech.formats.segments import Segment
 from speech.formats.transcript import EVERY_FORMAT, as_json, render
 from speech.formats.writers import STREAMED, one_line, render_stream
+from speech.text.words import bare
 
 if TYPE_CHECKING:
     from speech.transcribe.inputs import Input
@@ -41,6 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--task", choices=TASKS, help="translate gives English")
     add("--initial-prompt", metavar="TEXT", help="text whose spellings and style to follow")
     add("--channels", choices=CHANNEL_MODES, default="mix", help="each keeps a call's sides apart")
+    add("--track", type=positive, metavar="N", help="of a file with several audio tracks, from 1")
     add("--no-vad", action="store_true", help="also transcribe what does not sound like speech")
 
     add = add_speaker_arguments(parser).add_argument
@@ -71,6 +75,7 @@ def _transcribe(args: argparse.Namespace) -> bool:
         initial_prompt=args.initial_prompt,
         vad=not args.no_vad,
         channels=args.channels,
+        track=args.track,
         speakers="auto" if only_turns and args.speakers is None else args.speakers,
         speaker_names=args.speaker_names,
         speaker_model=args.speaker_model,
@@ -102,11 +107,12 @@ def _transcribe(args: argparse.Namespace) -> bool:
             bar.set_description_str(f"{name} {done_s:.0f} s", False)
             bar.update(index + (done_s / total_s if total_s else 0) - bar.n)
 
-        transcriptions = recognizer.stream_many(recordings, progress=advance, **vars(options))
+        transcriptions = recognizer.stream_many(recordings, progress=advance, **options.keywords())
         for index, transcription in enumerate(transcriptions):
             recording = recordings[index]
             try:
                 output.write(output.inputs[index], recording.name, transcription)
+                _report_dropped(recording.name, transcription.result().dropped)
             except SpeechError as error:
                 report(str(error))
                 failed = True
@@ -124,6 +130,14 @@ def _place_documents(args: argparse.Namespace, inputs: list["Input"]) -> None:
         raise SpeechError(f"{taken} exists, and may have been edited; to replace it, add -o .")
     if paths:
         report(f"writing {paths[0]}" + (f" and {len(paths) - 1} more" if paths[1:] else ""))
+
+
+def _report_dropped(name: str, dropped: Sequence[Segment]) -> None:
+    if count := sum(bool(bare(word.word)) for segment in dropped for word in segment.words):
+        report(
+            f"{name}: left out {count} word{'s' * (count > 1)} where nobody seems to speak, from "
+            f"{dropped[0].start:.1f} s; JSON lists them under 'dropped'"
+        )
 
 
 class _StandardOutput:

@@ -5,9 +5,10 @@ import threading
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, field
-from typing import Literal, TypedDict
+from typing import Any, Literal, TypedDict
 
 from speech.errors import SpeechError
+from speech.text.chinese import chinese_script
 
 TASKS = ("transcribe", "translate")
 CHANNEL_MODES = ("mix", "each")
@@ -36,6 +37,7 @@ class Keywords(TypedDict, total=False):
     beam_size: int | None
     vad: bool
     channels: Literal["mix", "each"]
+    track: int | None
     speakers: int | Literal["auto"] | None
     speaker_names: Sequence[str]
     speaker_model: str | os.PathLike[str] | None
@@ -60,10 +62,14 @@ class Options:
     beam_size: int | None = None  # None is the model's own
     vad: bool = True
     channels: str = "mix"
+    track: int | None = None  # of a file that has several, from 1
     speakers: int | str | None = None  # "auto", or how many there are
     speaker_names: Sequence[str] = ()
     speaker_model: str | os.PathLike[str] | None = None
     cancel: threading.Event | None = field(default=None, compare=False)
+    # These two are not for users. The first is "Hans" or "Hant", if `language` named either.
+    script: str | None = None
+    prefix: str = ""  # what the clip is known to begin with; an engine may skip decoding it
 
     def __post_init__(self) -> None:
         for name, choices in (("task", TASKS), ("channels", CHANNEL_MODES)):
@@ -74,7 +80,16 @@ class Options:
         )
         if self.beam_size not in (None, *range(1, MAX_BEAM_SIZE + 1)):
             raise SpeechError(f"the beam size must be 1 to {MAX_BEAM_SIZE}, not {self.beam_size!r}")
+        if self.track is not None and not (isinstance(self.track, int) and self.track >= 1):
+            raise SpeechError(f"tracks are numbered from 1, and there is no track {self.track!r}")
+        if self.language != "zh":  # which is all that is left of a locale once it is resolved
+            object.__setattr__(self, "script", chinese_script(self.language or ""))
         self._settle_speakers()
+
+    def keywords(self) -> dict[str, Any]:
+        """As the arguments of `Recognizer`'s methods."""
+        given = {name: it for name, it in vars(self).items() if name in Keywords.__annotations__}
+        return given | {"language": f"zh-{self.script}"} if self.script else given
 
     def _settle_speakers(self) -> None:
         """An empty name skips a speaker. Names, unless they are for channels, ask for speakers."""

@@ -30,6 +30,7 @@ from speech.nn.recurrent import length_mask
 from speech.runtime.graph import inference
 from speech.runtime.workers import in_workers, shares, worker_count
 from speech.text.whisper_tokenizer import WhisperTokenizer
+from speech.text.words import is_unspaced
 
 _POSITION_S = POSITION_SAMPLES / SAMPLE_RATE
 _ENGLISH_ONLY_VOCABULARY = 51_864
@@ -201,9 +202,9 @@ class WhisperEngine(Engine[Clip]):
 
     def _hotwords(self, bonuses: Mapping[str, float]) -> Hotwords:
         spellings = (
-            (self.tokenizer.encode(f" {form}"), bonus)
+            (self.tokenizer.encode(form), bonus)
             for text, bonus in bonuses.items()
-            for form in (text, text[:1].upper() + text[1:])
+            for form in (f" {text}", text if is_unspaced(text) else f" {text[0].upper()}{text[1:]}")
         )
         return Hotwords(spellings, self._inside_words)
 
@@ -277,14 +278,19 @@ class WhisperEngine(Engine[Clip]):
         abandoned: threading.Event,
     ) -> list[Recognition]:
         decoder, context = self._decoder, self._context(options)
-        prompts = self._tensor([context + start for start in starts])
+        known = self.tokenizer.encode(options.prefix)
+        known = known if len(known) <= self._max_tokens // 2 else []
+        prompts = self._tensor([context + start + known for start in starts])
         audio = [clip.audio for clip in clips]
-        scorer = WhisperScorer(decoder, audio, prompts, self._banned, timed)
-        no_speech = self._no_speech(scorer.prompt_hidden[:, len(context) :])
+        scorer = WhisperScorer(decoder, audio, prompts, self._banned, timed, len(known))
+        no_speech = self._no_speech(scorer.prompt_hidden[:, len(context) :][:, : len(starts[0])])
         hypotheses = beam_search(
             [scorer, HotwordScorer(hotwords)] if hotwords else [scorer],
             [
-                min(self._max_tokens, 16 + int(clip.positions * _POSITION_S * _MAX_TOKENS_PER_S))
+                min(
+                    self._max_tokens - len(known),
+                    16 + int(clip.positions * _POSITION_S * _MAX_TOKENS_PER_S),
+                )
                 for clip in clips
             ],
             end_token=self.tokenizer.end,
@@ -299,13 +305,14 @@ class WhisperEngine(Engine[Clip]):
                 found = replace(
                     found, scores=hotwords[index].without_bonuses(found, self.tokenizer.end)
                 )
-            frames = [0] * len(found.scores)
+            tokens, scores = (*known, *found.tokens), (0.0,) * len(known) + found.scores
+            frames = [0] * len(scores)
             if timed:
                 attention = scorer.attention(index, found)[..., : clips[index].positions]
-                frames = token_starts(attention, len(found.scores))
+                frames = token_starts(attention, len(scores))
             starts_s = [frame * _POSITION_S for frame in frames]
             # The last score is the end token's, unless the search was stopped before it.
-            pieces = self.tokenizer.pieces(found.tokens[: len(found.scores) - 1])
-            words = timed_words(pieces, starts_s, found.scores)
+            pieces = self.tokenizer.pieces(tokens[: len(scores) - 1])
+            words = timed_words(pieces, starts_s, scores)
             results.append(Recognition(words, found.ended, found.mean_score, no_speech[index]))
         return results

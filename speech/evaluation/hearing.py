@@ -28,7 +28,7 @@ def hear(engine: Engine[Any], utterances: Sequence[Utterance], options: Options)
                 texts[index] = " ".join("".join(word.word for word in result.words).split())
         rest = [index for index in group if index not in texts]
         recordings = [group[index].recording() for index in rest]
-        transcriptions = Recognizer(engine).stream_many(recordings, **vars(options))
+        transcriptions = Recognizer(engine).stream_many(recordings, **options.keywords())
         for index, recording, transcription in zip(rest, recordings, transcriptions, strict=True):
             texts[index] = transcription.result().text
             group[index].check(recording)

@@ -44,7 +44,9 @@ class Live:
         self, rate: int, options: Options, on_heard: OnHeard
     ) -> AsyncIterator["LiveStream"]:
         """For a caller who holds a place. Leaving without `finish` abandons the audio in hand."""
-        session = await asyncio.to_thread(self._recognizer.live, sample_rate=rate, **vars(options))
+        session = await asyncio.to_thread(
+            self._recognizer.live, sample_rate=rate, **options.keywords()
+        )
         stream = LiveStream(session, rate, self._threads, on_heard)
         try:
             yield stream

@@ -160,7 +160,7 @@ class _Queue:
         try:
             uploads, options = [r.upload for r in batch], replace(batch[0].options, cancel=cancel)
             transcriptions = self._recognizer.stream_many(
-                uploads, progress=progress, **vars(options)
+                uploads, progress=progress, **options.keywords()
             )
             for request, transcription in zip(batch, transcriptions, strict=False):
                 try:

@@ -1,10 +1,9 @@
 """A client's audio, in a file that has no name and so cannot be left behind."""
 
 import os
-import threading
 import weakref
 from collections.abc import Iterator
-from typing import IO
+from typing import IO, Any
 
 from speech.audio.reading import Recording
 from speech.audio.resampling import Samples
@@ -27,10 +26,8 @@ class Upload(Recording):
         self.name, self.abandoned, self._limits = "the upload", False, limits
         self.stated_s = 0.0
 
-    def blocks(
-        self, rate: int, *, mono: bool = True, stop: threading.Event | None = None
-    ) -> Iterator[Samples]:
-        for block in super().blocks(rate, mono=mono, stop=stop):
+    def blocks(self, rate: int, **how: Any) -> Iterator[Samples]:
+        for block in super().blocks(rate, **how):
             if self.abandoned or self.duration_s > self._limits.duration_s:
                 raise AudioError(f"{self.name}: it was not read to its end")
             yield block

@@ -1,7 +1,8 @@
 """Gathering the words of a recording's chunks into segments, in order of time."""
 
+import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from speech.formats.segments import Segment, Word
 from speech.text.words import ends_sentence, word_breaks
@@ -34,7 +35,7 @@ class Assembler:
             if earlier.overlapped:
                 words = stitch(earlier.words, words, chunk.start_s, earlier.until_s)
             elif earlier.language == language:
-                words = earlier.words + words
+                words = _joined(earlier.words, words)
             else:
                 self._ready += sentences(earlier.words, channel, earlier.language)
             del self._open[channel]
@@ -42,10 +43,9 @@ class Assembler:
         if chunk.overlaps_next:
             done = [s for s in segments if s.end <= chunk.end_s - MAX_OVERLAP_S]
             until_s = chunk.end_s
-        elif words and not ends_sentence(words[-1].word, language=language):
+        elif words:
             done, until_s = segments[:-1], words[-1].end + SEGMENT_PAUSE_S
         else:
-            self._ready += segments
             return
         self._ready += done
         held = [word for segment in segments[len(done) :] for word in segment.words]
@@ -62,6 +62,14 @@ class Assembler:
         taken = [segment for segment in self._ready if segment.start <= limit_s]
         del self._ready[: len(taken)]
         return taken
+
+
+def _joined(before: list[Word], after: list[Word]) -> list[Word]:
+    """A model ends almost every chunk with a stop, but begins one in a sentence with no capital."""
+    last, first = before[-1], after[0] if after else None
+    if first and first.word.lstrip()[:1].islower() and first.start - last.end < SEGMENT_PAUSE_S:
+        last = replace(last, word=re.sub(r"(?<=[^\W\d_]{3})\.+$", "", last.word))
+    return [*before[:-1], last, *after]
 
 
 def sentences(

@@ -32,6 +32,9 @@ def is_invented(result: Recognition, chunk: Chunk) -> bool:
         return False
     if sure_s >= 0.2:
         return result.no_speech > 0.6 and result.score < -1.0
+    # The score of a single word is low in most languages, so a clear syllable is not judged by it.
+    if chunk.probabilities.max(initial=0) >= 0.97:
+        return result.no_speech > 0.6
     return result.no_speech > 0.4 or result.score < -1.0
 
 

@@ -1,7 +1,7 @@
 """Following the language of a recording, which may change at any pause.
 
-Each clip is evidence against the languages that the model finds very unlikely in it. The languages
-chosen are the cheapest path through the clips, where a change of language has a cost of its own.
+A clip whose language the model is sure of is evidence against every other. The languages chosen are
+the cheapest path through the clips, where a change of language has a cost of its own.
 """
 
 import itertools
@@ -20,16 +20,17 @@ from speech.runtime.device import in_halves
 from speech.transcribe.chunking import Chunk
 from speech.transcribe.recognition import encode_chunks
 
-# Evidence is in nats for each second of speech. An accent or a related language may make the right
-# language 20 times less likely than the best, so only what is beyond that counts.
-_DOUBT, _MOST_EVIDENCE, _MOST_WEIGHT_S = math.log(20), 3.0, 6.0
+# Evidence is the log-odds of a clip's likeliest language, for each second of speech. An accent or
+# a related language often gives the wrong one odds of 4 to 1, so only what is beyond that counts.
+_DOUBT, _MOST_EVIDENCE, _MOST_WEIGHT_S = math.log(4), 3.0, 6.0
 # So a new language takes over 3 s of clear speech, and one that was heard before over 1.3 s.
 _NEW_COST, _KNOWN_COST = 9.0, 4.0
 _VOTE_WEIGHT = 1e-3  # the probabilities themselves decide where the evidence does not
 _RIVAL = 0.1  # a second language this likely may be that of a part of the chunk
-_LEAST_MIXED_S = 8.0  # a shorter chunk cannot hold enough of two new languages
+_LEAST_MIXED_S = 12.0  # a shorter chunk seldom holds enough of two new languages
 _PAUSE = frames_in(0.25)  # between utterances
-_TAIL = frames_in(3.0)
+# The edges of a longer run of clips are heard alone too. The bulk of a clip outvotes them.
+_LEAST_PROBED_S, _EDGE = 20.0, frames_in(3.0)
 
 
 @dataclass(frozen=True)
@@ -46,10 +47,10 @@ class Clip:
 
     def cost(self, language: str) -> float:
         speech_s = float(self.chunk.probabilities.sum()) * FRAME_S
-        probability = max(self.odds.get(language, 0), 1e-9)
-        evidence = math.log(max(self.odds[self.ranked[0]], probability) / probability) - _DOUBT
-        against = min(max(evidence, 0), _MOST_EVIDENCE) * min(speech_s, _MOST_WEIGHT_S)
-        return against + _VOTE_WEIGHT * speech_s * (1 - probability)
+        best = min(max(self.odds[self.ranked[0]], 0.5), 1 - 1e-6)
+        evidence = min(max(math.log(best / (1 - best)) - _DOUBT, 0), _MOST_EVIDENCE)
+        against = evidence * min(speech_s, _MOST_WEIGHT_S) * (language != self.ranked[0])
+        return against + _VOTE_WEIGHT * speech_s * (1 - self.odds.get(language, 0))
 
 
 Spoken = tuple[Clip, str]  # a clip in one language, and that language
@@ -72,7 +73,8 @@ class Follower:
         self._given = given
         self._current: dict[int | None, str] = {}  # of each channel
         self._spoken_s: defaultdict[str, float] = defaultdict(float)
-        self._lookalikes: set[str] = set()  # rivals that were looked for, and not found
+        # A related language is always somewhat likely, so each look for one raises its bar.
+        self._rival_bars: dict[str, float] = {}
 
     @property
     def commonest(self) -> str | None:
@@ -88,38 +90,44 @@ class Follower:
         return self._path([clip], self._current.get(None))[0]
 
     def divide(
-        self, clips: Sequence[Clip], channels: Sequence[int | None], again: Examine, *, more: bool
+        self, clips: Sequence[Clip], channels: Sequence[int | None], again: Examine
     ) -> list[list[Spoken]]:
-        """Each clip as one or more clips of one language each. `more` says that others follow."""
+        """Each clip as one or more clips of one language each."""
         # A channel with little speech, such as a listener's, takes the language of the others.
         usual = self.commonest or (_cheapest(clips) if len(set(channels)) > 1 else None)
         found: dict[int, list[Spoken]] = {}
         for channel in dict.fromkeys(channels):
             own = [index for index, each in enumerate(channels) if each == channel]
             start = self._current.get(channel, usual)
-            parts = self._divide([clips[index] for index in own], start, again, more)
+            parts = self._divide([clips[index] for index in own], start, again)
             found.update(zip(own, parts, strict=True))
         return [found[index] for index in range(len(clips))]
 
-    def _divide(
-        self, clips: list[Clip], start: str | None, again: Examine, more: bool
-    ) -> list[list[Spoken]]:
+    def _divide(self, clips: list[Clip], start: str | None, again: Examine) -> list[list[Spoken]]:
         """Only clips that may hold a change are encoded again, an utterance at a time."""
         path = self._path(clips, start)
+        whole = [[spoken] for spoken in zip(clips, path, strict=True)]
         if len(clips[0].odds) == 1:
-            return [[spoken] for spoken in zip(clips, path, strict=True)]
+            return whole
         several = len({*path, *self._spoken_s}) > 1
         rivals = [self._rivals(clip, language) for clip, language in zip(clips, path, strict=True)]
         doubtful = [several or bool(found) for found in rivals]
-        if more and not doubtful[-1]:  # the next clip would show a change, but too late
-            doubtful[-1] = self._changes_at_end(clips[-1], path[-1], again)
+        if sum(clip.chunk.duration_s for clip in clips) >= _LEAST_PROBED_S:
+            # Elsewhere a change shows in the neighbouring clip.
+            doubtful[-1] = doubtful[-1] or _differs(_tail(clips[-1].chunk), path[-1], again)
+            if not self._spoken_s:
+                doubtful[0] = doubtful[0] or _differs(_head(clips[0].chunk), path[0], again)
 
         cuts = [_cuts(c.chunk) if doubt else [] for c, doubt in zip(clips, doubtful, strict=True)]
         parts = _cut(clips, cuts, again)
-        fine = iter(self._path(list(itertools.chain(*parts)), start))
-        languages = [[next(fine) for _ in own] for own in parts]
-        self._lookalikes.update(*rivals)
+        fine = self._path(list(itertools.chain(*parts)), start, path)
+        for language, probability in (rival for found in rivals for rival in found.items()):
+            self._rival_bars[language] = max(2 * probability, self._rival_bars.get(language, 0))
 
+        if len(set(fine)) == 1 == len(set(path)):  # and whole clips name it more surely
+            return whole
+        rest = iter(fine)
+        languages = [list(itertools.islice(rest, len(own))) for own in parts]
         changes = [
             [
                 cut
@@ -133,20 +141,16 @@ class Follower:
             for own, said in zip(_cut(clips, changes, again), languages, strict=True)
         ]
 
-    def _rivals(self, clip: Clip, language: str) -> set[str]:
+    def _rivals(self, clip: Clip, language: str) -> dict[str, float]:
+        others = set(clip.ranked[:2]) - {language}
         if clip.chunk.duration_s < _LEAST_MIXED_S:
-            return set()
-        likely = {other for other in clip.ranked[:2] if clip.odds[other] >= _RIVAL}
-        return likely - {language} - self._lookalikes
+            return {}
+        return {o: clip.odds[o] for o in others if clip.odds[o] >= self._rival_bars.get(o, _RIVAL)}
 
-    def _changes_at_end(self, clip: Clip, language: str, again: Examine) -> bool:
-        if not (cuts := _cuts(clip.chunk)):
-            return False
-        (tail,) = again([clip.chunk.after(max(cuts[-1], len(clip.chunk.speech) - _TAIL))])
-        return tail.cost(language) > _KNOWN_COST
-
-    def _path(self, clips: Sequence[Clip], start: str | None) -> list[str]:
-        known = {*self._spoken_s, *filter(None, [start])}
+    def _path(
+        self, clips: Sequence[Clip], start: str | None, heard: Sequence[str] = ()
+    ) -> list[str]:
+        known = {*self._spoken_s, *heard, *filter(None, [start])}
         found = _viterbi(clips, start, known)
         return _viterbi(clips, start, known | set(found)) if len(set(found)) > 1 else found
 
@@ -168,6 +172,18 @@ def _cheapest(clips: Sequence[Clip]) -> str:
 
 def _candidates(clips: Iterable[Clip]) -> set[str]:
     return {language for clip in clips for language in clip.ranked[:2]}
+
+
+def _differs(edge: Chunk, language: str, again: Examine) -> bool:
+    return again([edge])[0].cost(language) > _KNOWN_COST / 2
+
+
+def _head(chunk: Chunk) -> Chunk:
+    return chunk.before(_EDGE)
+
+
+def _tail(chunk: Chunk) -> Chunk:
+    return chunk.after(max(0, len(chunk.speech) - _EDGE))
 
 
 def _cuts(chunk: Chunk) -> list[int]:

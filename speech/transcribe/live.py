@@ -7,6 +7,7 @@ is LocalAgreement (Liu, Spanakis and Niehues, 2020).
 
 import itertools
 import logging
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -29,10 +30,11 @@ from speech.transcribe.languages import Follower, examine
 from speech.transcribe.recognition import recognize_chunks
 from speech.transcribe.stitching import continuation
 
-STEP_S = 0.45  # of new audio between decodings; shorter shows words sooner, and costs more
+_STEP_S = 0.45  # of new audio between decodings; shorter shows words sooner, and costs more
 _PAUSE = frames_in(0.45)  # makes every word final; shorter breaks more sentences in two
 _LOOKAHEAD_S = 0.9  # that must follow a word, since the model hears the edge of a clip badly
 _PATIENCE_S = 3.0  # after which a word is final even if the model still wavers
+_SKIP_S = 0.4  # words that were shown in a gap this long are kept, if the model now skips them
 # A window that is longer than the first is cut back, to final words that last at least the second.
 _WINDOW_S, _CONTEXT_S = 9.0, 2.5
 
@@ -98,7 +100,7 @@ class LiveSession:
             elif heard and length > stop:
                 finals += self._step(stop, patience_s=2 * _LOOKAHEAD_S)
             else:
-                if heard and self._window.end_s - self._decoded_s >= STEP_S:
+                if heard and self._window.end_s - self._decoded_s >= _STEP_S:
                     finals += self._step(stop, _PATIENCE_S)
                 break
         text = _text(self._tentative).rstrip(".…-")  # which the model puts at any clip's end
@@ -128,13 +130,14 @@ class LiveSession:
         words = self._decode(min(end + MARGIN, len(self._window.speech))) if heard else []
         self._closed_s = self._window.start_s + end * FRAME_S
         # If the model now hears nothing, the words that it showed are a better guess.
-        finals = self._commit(words or self._settled(), closes=True)
+        finals = self._commit(words or self._shown_before(math.inf), closes=True)
         self._tentative = []
         self._shorten(self._closed_s)
         return finals
 
-    def _settled(self) -> list[Word]:
-        return [word for word in self._tentative if word.probability > 0.5]
+    def _shown_before(self, time_s: float) -> list[Word]:
+        """The tentative words, if they are likely, that lie mostly before a time."""
+        return [w for w in self._tentative if w.start + w.end < 2 * time_s and w.probability > 0.5]
 
     def _step(self, stop: int, patience_s: float) -> list[Final]:
         words = self._decode(stop)
@@ -151,12 +154,17 @@ class LiveSession:
 
     def _decode(self, stop: int) -> list[Word]:
         """The words in the window's first `stop` frames that follow the final ones."""
-        engine, options, chunk = self._engine, self._options, self._window.before(stop)
+        engine, chunk = self._engine, self._window.before(stop)
+        options = replace(self._options, prefix=_text(self._context))
         (clip,) = examine(engine, [chunk], options)
         self._language = self._follower.likeliest(clip)
         (found,) = recognize_chunks(engine, [chunk], [clip.encoded], [self._language], options)
         self._decoded_s = chunk.end_s
         words = continuation(self._context, found.words)
+        if words and self._context and words[0].start - self._context[-1].end >= _SKIP_S:
+            shown = self._shown_before(words[0].start)
+            skipped = [w for w in shown if not any(_same(w, new) for new in words[:2])]
+            words = [replace(w, end=min(w.end, words[0].start)) for w in skipped] + words
         if words and (not self._said or ends_sentence(self._said[-1].words[-1].word)):
             # The model may by now have taken back a full stop that is already final.
             capital = re.sub(r"\w", lambda letter: letter[0].title(), words[0].word, count=1)

@@ -15,6 +15,7 @@ import numpy as np
 
 from speech.audio.reading import Recording
 from speech.audio.resampling import Samples
+from speech.audio.tracks import Track
 from speech.engines.engine import Engine
 from speech.engines.options import Options
 from speech.errors import AudioError
@@ -157,7 +158,8 @@ def _cut(job: _Job, engine: Engine[Any], options: Options) -> Iterator[_Step]:
         ]
 
     try:
-        for block in job.recording.blocks(rate, mono=mono, stop=options.cancel):
+        track = Track(options.track, options.language)
+        for block in job.recording.blocks(rate, mono=mono, stop=options.cancel, track=track):
             chunkers += [
                 Chunker(rate, engine.longest_clip_s, position / rate, keep_all=not options.vad)
                 for _ in range(len(chunkers), block.shape[1])
@@ -219,8 +221,6 @@ def _by_language(steps: list[_Step], engine: Engine[Any], options: Options) -> l
     clips = iter(again([chunk for step in steps for _, chunk in step.chunks]))
     divided = []
     for job, run in itertools.groupby(steps, lambda step: step.job):
-        own = list(run)
-        channels = [channel for step in own for channel, _ in step.chunks]
-        more = own[-1].settled_s < math.inf
-        divided += job.follower.divide([next(clips) for _ in channels], channels, again, more=more)
+        channels = [channel for step in run for channel, _ in step.chunks]
+        divided += job.follower.divide([next(clips) for _ in channels], channels, again)
     return divided

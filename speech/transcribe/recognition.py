@@ -9,6 +9,7 @@ from speech.engines.options import Options
 from speech.formats.segments import Word
 from speech.runtime.device import explaining_gpu_memory, in_halves
 from speech.runtime.workers import in_workers, worker_count
+from speech.text.chinese import in_script
 from speech.transcribe import checking
 from speech.transcribe.chunking import Chunk
 from speech.transcribe.pauses import without_pauses
@@ -60,6 +61,9 @@ def recognize_chunks(
             doubtful[len(results)] = result.ended
         if not result.exact_times:
             words = without_pauses(words, chunk)
+        if options.script:
+            spellings = in_script([word.word for word in words], options.script)
+            words = [replace(word, word=new) for word, new in zip(words, spellings, strict=True)]
         results.append(Checked(_on_the_clock(words, chunk), _on_the_clock(dropped, chunk)))
 
     options.check_cancel()  # which stops a decoder in the middle of its text
@@ -69,7 +73,7 @@ def recognize_chunks(
         halves,
         encode_chunks(engine, halves, options),
         [languages[index] for index in doubtful for _ in range(2)],
-        options,
+        replace(options, prefix=""),
     )
     for place, (index, ended) in enumerate(doubtful.items()):
         first, second = halves[2 * place : 2 * place + 2]

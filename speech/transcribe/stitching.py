@@ -33,7 +33,8 @@ def stitch(left: list[Word], right: list[Word], start_s: float, end_s: float) ->
         # At a chunk's edge the model adds a capital or a full stop that does not belong there.
         left, right = (left[:i], right[j:]) if j else (left[: i + 1], right[1:])
     elif left and right:
-        left = [word for word in left if _middle(word) < middle_s]
+        # The right chunk may have skipped its first words.
+        left = [word for word in left if _middle(word) < max(middle_s, right[0].start)]
         right = [word for word in right if not left or _middle(word) >= left[-1].end]
     return left + _not_before(left[-1].end if left else 0.0, right)
 

@@ -14,6 +14,7 @@ class WhisperScorer:
     """Continues one prompt for each clip, for one search. If `timed`, it notes the attention.
 
     `banned`, (2, V), is added to the logits: one row for the first token and one for the rest.
+    The last `known` tokens of each prompt are the beginning of its text.
     """
 
     def __init__(
@@ -23,10 +24,12 @@ class WhisperScorer:
         prompts: Tensor,
         banned: Tensor,
         timed: bool = False,
+        known: int = 0,
     ) -> None:
-        self._decoder, self._banned, self._timed = decoder, banned, timed
+        self._decoder, self._timed = decoder, timed
+        self._banned = (banned[1 if known else 0], banned[1])
         self.prompt_hidden, self._prompted, watched = decoder(prompts, decoder.start(audio))
-        self._prompt_attention = [head[:, -4:].clone() for head in watched]
+        self._prompt_attention = [head[:, -4 - known :].clone() for head in watched]
         self._attention: list[Tensor] = []  # (rows, heads, T) for each step after the first
 
     def start(self, beam_size: int) -> DecoderState:
@@ -47,7 +50,7 @@ class WhisperScorer:
         return state.select(rows)
 
     def attention(self, item: int, found: Hypothesis) -> Tensor:
-        """(heads, L, T): a few rows from the prompt, and then one for each of `found.scores`."""
+        """(heads, L, T): a few rows, then one for each known token and each of `found.scores`."""
         steps = zip(self._attention, found.rows[1:], strict=False)
         rows = [weights[row, :, None] for weights, row in steps]
         return torch.cat([torch.stack([head[item] for head in self._prompt_attention]), *rows], 1)
