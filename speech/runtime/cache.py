@@ -1,13 +1,16 @@
 """Folders of derived files, which are verified whenever they are used."""
 
 import contextlib
+import ctypes
 import functools
 import inspect
 import logging
+import mmap
 import shutil
+import sys
 import tempfile
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,6 +24,7 @@ from speech.files import cache_dir, file_identity
 
 _CHECKSUM = "checksum"
 _BLOCK_BYTES = 1 << 18  # small enough to be hashed while it is still in the processor's cache
+_MADV_PAGEOUT = 21  # from Linux's mman.h
 
 _log = logging.getLogger(__name__)
 
@@ -67,6 +71,14 @@ def cached(
         yield folder
 
 
+def release(weight: Tensor) -> None:
+    """Let the pages of a mapped tensor go, on Linux. They are read again if they are needed."""
+    if sys.platform == "linux":
+        skipped = weight.data_ptr() % mmap.PAGESIZE
+        start = ctypes.c_void_p(weight.data_ptr() - skipped)
+        ctypes.CDLL(None).madvise(start, ctypes.c_size_t(weight.nbytes + skipped), _MADV_PAGEOUT)
+
+
 class StoredTensor:
     """A float16 tensor in a file. It takes no memory, as it is mapped only while it is indexed."""
 
@@ -75,9 +87,9 @@ class StoredTensor:
         weakref.finalize(self, self._file.close)
 
     @staticmethod
-    def write(path: Path, tensor: Tensor) -> None:
+    def write(path: Path, parts: Iterable[Tensor]) -> None:
         with path.open("wb") as file:
-            for rows in tensor.split(1024):
+            for rows in parts:
                 file.write(rows.half().cpu().numpy().tobytes())
 
     def __getitem__(self, index: Any) -> Tensor:

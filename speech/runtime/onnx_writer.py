@@ -1,9 +1,6 @@
 """Building an ONNX graph whose weights go straight to a file of their own."""
 
-import ctypes
 import itertools
-import mmap
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -18,7 +15,6 @@ _OPSETS = {"": 20, "com.microsoft": 1}
 _IR_VERSION = 9
 _INLINE_BYTES = 1 << 14  # larger constants are mapped from the weights' file
 _ALIGNMENT = 64
-_MADV_PAGEOUT = 21  # from Linux's mman.h
 
 
 class Symbol:
@@ -60,14 +56,6 @@ class Writer:
             self._types[symbol.name] = helper.make_tensor_value_info(
                 symbol.name, kind, symbol.sizes
             )
-
-    def release(self, weight: Tensor) -> None:
-        """Let the pages of a mapped tensor go. They are read again if they are needed."""
-        if sys.platform == "linux":
-            skipped = weight.data_ptr() % mmap.PAGESIZE
-            start = ctypes.c_void_p(weight.data_ptr() - skipped)
-            size = ctypes.c_size_t(weight.nbytes + skipped)
-            ctypes.CDLL(None).madvise(start, size, _MADV_PAGEOUT)
 
     def finish(self, inputs: Sequence[Symbol], outputs: Sequence[Symbol]) -> bytes:
         """The graph, without whatever its outputs do not depend on."""

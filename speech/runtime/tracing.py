@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from speech.runtime.cache import release
 from speech.runtime.onnx_writer import Symbol, Writer
 from speech.runtime.operators import OPERATORS
 
@@ -123,7 +124,7 @@ def _record(function: Callable[..., Any], *arguments: Any, **options: Any) -> An
     names = OPERATORS[name](writer, *arguments, **options)
     for leaf in leaves:
         if isinstance(leaf, nn.Parameter):
-            writer.release(leaf)
+            release(leaf)
     if isinstance(names, str):
         return Value(writer, names, results)
     return tuple(Value(writer, name, pair) for name, *pair in zip(names, *results, strict=True))

@@ -1,7 +1,7 @@
 """Whisper's encoder and decoder as int8 graphs, which read the float weights only to be traced."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import torch
@@ -12,10 +12,10 @@ from speech.models.whisper.decoder import Decoder, DecoderState, WhisperDecoder,
 from speech.models.whisper.encoder import Pooled, WhisperEncoder
 from speech.nn.int8_attention import Int8Attention
 from speech.nn.transformer import DecoderBlock
-from speech.runtime.cache import Entry, StoredTensor, cached
+from speech.runtime.cache import Entry, StoredTensor, cached, release
 from speech.runtime.graph import Graph
 
-_TOKENS_AT_ONCE = 8192  # of the output layer, since a matrix is held twice while it is loaded
+_TOKENS_AT_ONCE = 4096  # of the output layer, since a matrix is held twice while it is loaded
 
 
 class GraphEncoder:
@@ -61,14 +61,15 @@ class GraphDecoder(Decoder):
         def output(hidden: Tensor) -> Tensor:
             # Without its mean row, the layer spends its bits on what tells tokens apart.
             # That shifts all logits alike, which a softmax ignores.
-            parts = load().output.weight.split(_TOKENS_AT_ONCE)
-            mean = sum(part.float().sum(0) for part in parts) / config.vocab_size
-            return torch.cat([nn.functional.linear(hidden, part - mean) for part in parts], -1)
+            weight = load().output.weight
+            mean = sum(part.sum(0) for part in _in_parts(weight)) / len(weight)
+            parts = [nn.functional.linear(hidden, part - mean) for part in _in_parts(weight)]
+            return torch.cat(parts, -1)
 
         def write_tables(folder: Path) -> None:
             decoder = load()
-            StoredTensor.write(folder / "embeddings", decoder.embeddings)
-            StoredTensor.write(folder / "positions", decoder.positions)
+            StoredTensor.write(folder / "embeddings", _in_parts(decoder.embeddings))
+            StoredTensor.write(folder / "positions", [decoder.positions])
 
         def named(part: str) -> Entry:
             return entry._replace(name=f"{entry.name}-{part}")
@@ -96,6 +97,13 @@ class GraphDecoder(Decoder):
 
 
 _Example = Callable[[int], list[Tensor]]
+
+
+def _in_parts(table: Tensor) -> Iterator[Tensor]:
+    """A mapped table, without all of it in memory at once."""
+    for part in table.split(_TOKENS_AT_ONCE):
+        yield part.float()
+        release(part)
 
 
 def _with_int8_attention(decoder: WhisperDecoder) -> WhisperDecoder:
