@@ -30,6 +30,7 @@ _DETECTS_UNPADDED_S = {
     "9347a9336497a147": 0,  # tiny
     "0870eb24fb785c55": 0,  # base
     "e93f7b3e2fbd76ca": 0,  # small
+    "a9a4d988a8bf76d9": 0,  # medium
     "05c398c2dec33e16": 10,  # large-v3-turbo
 }
 
