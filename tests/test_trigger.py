@@ -1,3 +1,4 @@
+import importlib.util
 import itertools
 
 import numpy as np
@@ -17,6 +18,9 @@ from speech.nn.attention import Attention
 
 SMALL = TriggerConfig(phones=PhoneNetConfig(channels=4, size=16, layers=2), size=8)
 SHORT, LONG = ((3, 20), (5,)), ((1, 17, 2), (30, 8, 9, 21))
+needs_dictionary = pytest.mark.skipif(
+    not importlib.util.find_spec("pocketsphinx"), reason="needs pocketsphinx"
+)
 
 
 def power(steps, seed=0):
@@ -121,9 +125,30 @@ def test_a_phrase_that_cannot_be_said_is_refused(typed, cause):
         Phrase.parse(typed)
 
 
-def test_only_short_phrases_are_warned_of():
+def test_a_short_phrase_is_warned_of():
     assert "too short" in Phrase.parse("stop").warning
     assert Phrase.parse("hey kitchen").warning is None
+
+
+@needs_dictionary
+@pytest.mark.parametrize(
+    ("typed", "word"),
+    [
+        ("commuter", "computer"),
+        ("x=K AH M P Y UW T ER Z", "computer"),
+        ("computer", None),
+    ],
+)
+def test_a_phrase_one_sound_from_a_common_word_is_warned_of(typed, word):
+    warning = Phrase.parse(typed).warning
+    assert f"common word {word!r}" in warning if word else warning is None
+
+
+@needs_dictionary
+def test_the_dictionary_comes_before_the_guess_and_has_variants():
+    assert Phrase.parse("come engine").phones == "K AH M | EH N JH AH N"
+    assert Phrase.parse("come engine", look_up=False).phones != "K AH M | EH N JH AH N"
+    assert Phrase.parse("x=T AH M AA T OW").words in Phrase.parse("tomato").variants
 
 
 def test_what_listening_needs_is_under_8_mb():

@@ -1,5 +1,6 @@
 """The first stage: the trigger GRU on a stream, and the peaks of its output."""
 
+import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -90,7 +91,12 @@ class Spotter:
         self._preceding = PrecedingAudio(model.config.phones.delay_steps)
         self._model, self._device = model, model.output.weight.device
         self._stft = WakeSpectrogram().stft.to(self._device)
-        batch = phrase_batch([[phrase.words for phrase in phrases]])
+        ways = [[phrase.words, *phrase.variants] for phrase in phrases]
+        batch, most = phrase_batch([list(itertools.chain(*ways))]), max(map(len, ways))
+        # (phrases, most): where each phrase's pronunciations are in the batch.
+        stops = torch.tensor(list(map(len, ways))).cumsum(0)[:, None]
+        starts = torch.cat([stops.new_zeros(1, 1), stops[:-1]])
+        self._ways = torch.minimum(starts + torch.arange(most), stops - 1).to(self._device)
         self._state = model.start(Phrases(*(part.to(self._device) for part in batch)))
         self._peaks = [Peaks(model, phrase, threshold) for phrase in phrases]
         overlap = len(self._stft.window) - self._stft.hop
@@ -99,9 +105,15 @@ class Spotter:
     @one_thread()
     @torch.inference_mode()
     def hear(self, block: Samples) -> tuple[Heard, Tensor]:
-        """The model's output for a whole number of steps of audio, and each step's power."""
+        """The model's output for a whole number of steps of audio, and each step's power.
+
+        A phrase's output is that of whichever of its pronunciations fits best.
+        """
         power = self._stft.mel_power(torch.from_numpy(self._framer.feed(block)).to(self._device))
         heard, self._state = self._model.step(power[None], self._state)
+        logits, best = heard.logits[..., self._ways].max(-1, keepdim=True)
+        steps = heard.steps[..., self._ways].gather(-1, best)
+        heard = Heard(logits[..., 0], steps[..., 0], heard.silence)
         return heard, power[:, _VOICE_BANDS].reshape(len(power) // STRIDE, -1).sum(1)
 
     def feed(self, block: Samples) -> list[Candidate]:

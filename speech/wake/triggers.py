@@ -31,7 +31,8 @@ def load_triggers(names: Sequence[Name | Phrase], device: str = "auto") -> Trigg
                 phrase = name if isinstance(name, Phrase) else Phrase.parse(str(name))
                 typed.setdefault((phrase.text.casefold(), phrase.words), phrase)
             elif (model := Trigger.load(path, place)).config.phrase:
-                triggers.append((model, [Phrase.parse(model.config.phrase)]))
+                # A model that does not state its phones was trained on the guessed ones.
+                triggers.append((model, [Phrase.parse(model.config.phrase, look_up=False)]))
             else:
                 general = model
         if not typed and (general or not triggers):

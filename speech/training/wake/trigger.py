@@ -32,23 +32,20 @@ class TriggerRecipe(Settings):
 def trigger_task(recipe: TriggerRecipe, data: Path, init: Checkpoint | None) -> Task:
     if init is None:
         raise SpeechError("a trigger needs init=, a model from wake-phones or another trigger")
-    model = Trigger(recipe.model)
+    phrase = Phrase.parse(recipe.model.phrase) if recipe.model.phrase else None
+    model = Trigger(
+        recipe.model.model_copy(update={"phrase": phrase.with_phones if phrase else ""})
+    )
     load_weights(model.phones if init.kind == phone_net.KIND else model, init.weights, recipe.init)
-    if recipe.model.phrase and init.kind == recipe.kind:
+    if phrase and init.kind == recipe.kind:
         # A few recordings can teach how a phrase is pronounced, and would spoil the rest.
         model.requires_grad_(False).matcher.requires_grad_(True)
     rejects, scenery = {split: Rejects() for split in ("train", "dev")}, Scenery(recipe.scenes)
 
     def examples(split: str) -> Examples:
         path = data / f"{split}.jsonl"
-        if recipe.model.phrase:
-            return OnePhraseExamples(
-                path,
-                Phrase.parse(recipe.model.phrase),
-                scenery,
-                rejects[split],
-                _PHRASE_SCENES[split],
-            )
+        if phrase:
+            return OnePhraseExamples(path, phrase, scenery, rejects[split], _PHRASE_SCENES[split])
         return AnyPhraseExamples(usable_rows(path, rejects[split]), scenery)
 
     config = flattened(recipe.model_dump(mode="json"))
