@@ -4,7 +4,9 @@ import shlex
 import subprocess
 import sys
 import threading
+from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -13,13 +15,16 @@ import soxr
 
 import speech
 from speech import Command, Wake, Word
+from speech.models.trigger.phrase import Phrase
 from speech.wake.command import after_phrase
 from speech.wake.history import History
 from speech.wake.preceding import PrecedingAudio
+from speech.wake.sounds import closest
 from speech.wake.spotter import Spotter, blocks_of
 from tests.sounds import RATE, TEXTS, melody, noise, silence, spoken, words
 
 PHRASE = "hey kitchen"
+CUT_S = 0.5  # of the command, after "turn on"
 LISTEN = ["listen", "--wake", PHRASE, "--model", "tiny", "--device", "cpu"]
 
 
@@ -86,6 +91,87 @@ def test_a_phrase_in_running_speech_needs_more_evidence(listener):
 def test_speech_a_second_later_is_not_part_of_the_command(listener):
     events = heard(listener, scene(1, "wake-and-command", 1, "river", 1, level=0.02))
     assert gist(events) == [PHRASE, "turn on the light"]
+
+
+def hesitating(pause_s):
+    """The command, with a pause before its last word."""
+    command, cut = spoken("command"), int(CUT_S * RATE)
+    return scene(1, "wake", 1, command[:cut], pause_s, command[cut:], 2)
+
+
+def test_an_unfinished_sentence_may_hesitate(listener):
+    assert gist(heard(listener, hesitating(1))) == [PHRASE, "turn on the light"]
+    assert "light" not in gist(heard(listener, hesitating(2)))[1]
+
+
+def test_a_given_pause_holds_whatever_the_words(cli):
+    soundfile.write("in.wav", hesitating(1), RATE)
+    assert "light" not in cli(*LISTEN, "--input", "in.wav", "--pause", 0.5)[1]
+    out = cli(*LISTEN, "--input", saved("wake-and-command", 2, "command"), "--pause", 3)[1]
+    assert (out.count("command"), out.count("light")) == (1, 2)
+
+
+def test_hotwords_reach_the_recogniser_of_commands(cli, listener):
+    engine = listener._engine
+    with mock.patch.object(engine, "decode", wraps=engine.decode) as decode:
+        cli(*LISTEN, "--input", saved("wake-and-command"), "--hotwords", "Hue, Sonos")
+    assert decode.call_args.args[2].hotwords == ("Hue", "Sonos")
+
+
+@pytest.mark.parametrize(
+    ("typed", "wakes"),
+    [
+        ("good morning rabbit", False),
+        ("wood morning robot", False),
+        ("gud maurning roebaht=G UH D | M AO R N IH NG | R OW B AA T", True),
+    ],
+)
+def test_it_wakes_for_another_spelling_and_not_for_another_sound(listener, typed, wakes):
+    other = speech.Listener(typed, command=False, device="cpu")
+    assert len(heard(other, scene(1, "other-wake", 1))) == wakes
+
+
+@pytest.mark.parametrize(
+    ("text", "closest_text", "same"),
+    [
+        ("Hey, Shavon, stop", "Hey, Shavon,", True),
+        ("So hay Shiv on", "hay Shiv on", True),
+        ("Hey Sharon", "Hey Sharon", False),
+        ("Hey 7", "Hey 7", False),
+        ("\u4f60\u597d", "\u4f60\u597d", False),
+        ("...", "", False),
+    ],
+)
+def test_a_reading_is_compared_by_its_sound(text, closest_text, same):
+    phrase = Phrase.parse("hey siobhan=HH EY | SH IH V AA N")
+    match = closest(phrase, [Word(f" {word}", 0, 1, 0.5) for word in text.split()])
+    assert (match.text.strip(), match.distance < 0.7) == (closest_text, same)
+
+
+@pytest.mark.parametrize(
+    ("settings", "loaded"),
+    [
+        ({"command": False}, [("base", False)]),
+        ({"confirm": False, "model": "tiny"}, [("tiny", True)]),
+        ({"confirm": False, "command": False}, []),
+    ],
+)
+def test_only_the_models_in_use_are_loaded_and_at_the_given_precision(listener, settings, loaded):
+    with mock.patch("speech.wake.listener.load_engine") as load:
+        load.return_value = listener._engine
+        speech.Listener(PHRASE, precision="float32", **settings)
+    calls = load.call_args_list
+    assert [(call.args[0], call.kwargs.get("ctc", True)) for call in calls] == loaded
+    assert all(call.kwargs["precision"] == "float32" for call in calls)
+
+
+def test_a_phrase_is_heard_in_any_of_its_pronunciations(listener):
+    ((model, (right, wrong)),) = listener._triggers
+    phrases = [wrong, replace(wrong, variants=(right.words,)), right]
+    spotter, audio = Spotter(model, phrases, 0), soxr.resample(scene("wake", 1), RATE, 44_100)
+    logits = np.concatenate([spotter.hear(block)[0].logits[0] for block in blocks_of([audio])])
+    np.testing.assert_allclose(logits[:, 1], logits[:, ::2].max(1), atol=0.1)
+    assert logits[:, 0].max() < 0 < logits[:, 1].max()
 
 
 def test_it_times_out_and_wakes_again(listener):
@@ -222,6 +308,9 @@ def test_a_pipe_gives_its_wake_while_still_open(tmp_path):
         (["--input", "none.wav"], "none.wav: No such file"),
         (["--sensitivity", "2"], "sensitivity must be 0 to 1"),
         (["--timeout", "nan"], "timeout must be"),
+        (["--pause", "0"], "pause must be 0.3 to 10"),
+        (["--pause", "nan"], "pause must be"),
+        (["--no-command", "--precision", "int3"], "int3"),
         (["--wake", "none.safetensors"], "no such model file"),
         (["--wake", "./in.wav"], "not a safetensors file"),
         (["--exec", "no-such-program x"], "'no-such-program' is not a program"),

@@ -169,6 +169,7 @@ def _score_wake(args: argparse.Namespace) -> None:
         confirm=not args.no_confirm,
         command=False,
         device=args.device,
+        precision=args.precision,
     )
     with progress_bar(len(utterances), iterable=utterances) as bar:
         stream = JoinedStream(bar, noise, args.snr)

@@ -23,12 +23,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("commands").add_argument
     add("--no-command", action="store_true", help="report only wakes")
     add("--timeout", type=float, default=5, metavar="SECONDS", help="to begin one (default: 5)")
+    add(
+        "--pause",
+        type=float,
+        metavar="SECONDS",
+        help="that ends one (default: 0.65, or 1.5 if its sentence seems unfinished)",
+    )
     add("--model", default="base", help="that transcribes them, as for transcribe (default: base)")
     add("--language", default="en", help="of the commands (default: en)")
+    add("--hotwords", action="append", metavar="A,B", help="names to favour, such as devices'")
     add = parser.add_argument_group("output").add_argument
     add("--json", action="store_true", help="print one JSON object a line")
     add("--exec", metavar="PROGRAM", help="run it for each command, which is its standard input")
     add_runtime_arguments(parser)
+    parser.add_argument("--precision", default="auto", help="of Whisper, as for transcribe")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -45,9 +53,12 @@ def run(args: argparse.Namespace) -> int:
         confirm=not args.no_confirm,
         command=not args.no_command,
         timeout_s=args.timeout,
+        pause_s=args.pause,
         model=args.model,
         language=args.language,
+        hotwords=",".join(args.hotwords or ()),
         device=args.device,
+        precision=args.precision,
     )
     events, phrase = listener.listen(recording, mic=args.mic), ""
     if recording is None:

@@ -84,7 +84,11 @@ def run(args: argparse.Namespace) -> int:
         args.wake,
         engine,
         limits.streams,
-        WakeOptions(args.sensitivity, language=args.language or "en"),
+        WakeOptions(
+            args.sensitivity,
+            language=args.language or "en",
+            hotwords=",".join(args.hotwords or ()),
+        ),
         confirm=not args.no_confirm,
         precision=args.precision,
         device=args.device,

@@ -12,7 +12,7 @@ from speech.engines.engine import Engine
 from speech.engines.loading import load_engine
 from speech.models.trigger.phrase import Phrase
 from speech.serve.limits import Places
-from speech.wake.confirmation import Confirmer
+from speech.wake.confirmation import MODEL, Confirmer
 from speech.wake.events import Command, Wake
 from speech.wake.session import WakeOptions, WakeSession
 from speech.wake.triggers import Name, load_triggers
@@ -38,8 +38,8 @@ class Waking:
         self._places = Places(streams, "wake streams")
         self._triggers = load_triggers(names, device) if names else []
         self.phrases = [phrase.text for _, phrases in self._triggers for phrase in phrases]
-        load = functools.partial(load_engine, device=device, precision=precision, ctc=False)
-        self._confirmer = functools.cache(lambda: Confirmer(load) if confirm else None)
+        load = functools.partial(load_engine, MODEL, device=device, precision=precision, ctc=False)
+        self._confirmer = functools.cache(lambda: Confirmer(load()) if confirm else None)
         if names:  # otherwise its models wait until the page asks to listen
             self._confirmer()
 

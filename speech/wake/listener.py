@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import logging
 import math
 import os
@@ -15,6 +16,7 @@ from speech.engines.loading import load_engine
 from speech.engines.options import Options
 from speech.errors import SpeechError
 from speech.models.trigger.config import SAMPLE_RATE
+from speech.wake import confirmation
 from speech.wake.confirmation import Confirmer
 from speech.wake.events import Command, Wake
 from speech.wake.session import State, WakeOptions, WakeSession
@@ -28,8 +30,10 @@ class Listener:
 
     `wake` is a phrase, a file from `speech train-wake`, or a list of them. `sensitivity` is 0 to 1;
     higher misses less and wakes by mistake more. Without `confirm`, the trigger decides alone.
-    Without `command`, only wakes are reported. `model`, `language` and `device` are those of the
-    recogniser, and `timeout_s` is how long it waits for a command to begin.
+    Without `command`, only wakes are reported. `model`, `language` and `hotwords` are those of the
+    commands, and `device` and `precision` those of every recogniser. `timeout_s` is how long it
+    waits for a command to begin, and `pause_s` how long one may hesitate; by default that is
+    longer if its sentence seems unfinished.
 
     `phrases` has the text and the phones of each phrase. A listener follows one stream at a time,
     and any thread may read its `state` and `level_db`.
@@ -43,19 +47,22 @@ class Listener:
         confirm: bool = True,
         command: bool = True,
         timeout_s: float = 5,
+        pause_s: float | None = None,
         model: str | os.PathLike[str] = "base",
         language: str = "en",
+        hotwords: Sequence[str] = (),
         device: str = "auto",
+        precision: str = "auto",
     ) -> None:
-        self._options = WakeOptions(sensitivity, timeout_s, language)
+        self._options = WakeOptions(sensitivity, timeout_s, language, pause_s, hotwords)
         names = [wake] if isinstance(wake, str | os.PathLike) else wake
         self._triggers = load_triggers(names, device)
         self.phrases = [(p.text, p.phones) for _, phrases in self._triggers for p in phrases]
-        self._engine = load_engine(model, device=device) if command else None
+        load = functools.partial(load_engine, device=device, precision=precision)
+        self._engine = load(model) if command else None
         if self._engine:
-            self._engine.resolve(Options(language=language))
-        load = functools.partial(load_engine, device=device, ctc=False)
-        self._confirmer = Confirmer(load) if confirm else None
+            self._engine.resolve(Options(language=language, hotwords=hotwords))
+        self._confirmer = Confirmer(load(confirmation.MODEL, ctc=False)) if confirm else None
         self._stop = threading.Event()
         self._session: WakeSession | None = None
 
@@ -98,13 +105,18 @@ class Listener:
         self._session = session
         try:
             with contextlib.closing(stream):
-                for samples in stream:
+                # A backlog is heard a second at a time, so that neither events nor `stop` wait.
+                for samples in itertools.chain.from_iterable(map(_seconds, stream)):
                     yield from session.feed(samples)
                     if stop.is_set():
                         break
             yield from session.finish()
         finally:
             self._session = None
+
+
+def _seconds(samples: Samples) -> list[Samples]:
+    return [samples[start : start + SAMPLE_RATE] for start in range(0, len(samples), SAMPLE_RATE)]
 
 
 def _samples(recording: Recording, stop: threading.Event) -> Generator[Samples, None, None]:

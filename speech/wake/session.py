@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -11,6 +12,7 @@ from speech.audio.conversion import LiveInput
 from speech.audio.framing import Framer
 from speech.audio.resampling import Samples
 from speech.engines.engine import Engine
+from speech.engines.options import Options
 from speech.errors import SpeechError
 from speech.formats.segments import Word
 from speech.models.trigger.config import SAMPLE_RATE
@@ -18,6 +20,7 @@ from speech.transcribe.recognizer import Recognizer
 from speech.wake.command import CommandWindow
 from speech.wake.confirmation import Confirmer
 from speech.wake.events import Command, Wake
+from speech.wake.hesitation import seems_finished
 from speech.wake.history import History
 from speech.wake.spotter import BLOCK, Candidate, Spotter, closing_blocks
 from speech.wake.triggers import Triggers
@@ -25,6 +28,7 @@ from speech.wake.triggers import Triggers
 _log = logging.getLogger(__name__)
 
 _OVERLAP_S = 0.1  # that two phrases in a row may seem to have
+_PAUSES_S = (0.3, 10)  # a shorter one is found between any two words
 _SENSITIVITY_SPAN = 8.0  # in log-odds, from a sensitivity of 0 to one of 1
 
 State = Literal["idle", "listening", "awake", "transcribing"]
@@ -35,6 +39,8 @@ class WakeOptions:
     sensitivity: float = 0.5
     timeout_s: float = 5  # for a command to begin
     language: str = "en"  # of the commands
+    pause_s: float | None = None  # that ends a command; None lets its words decide
+    hotwords: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if not 0 <= self.sensitivity <= 1:
@@ -42,6 +48,10 @@ class WakeOptions:
         if not 0 < self.timeout_s < math.inf:
             raise SpeechError(
                 f"the timeout must be a number of seconds above 0, not {self.timeout_s}"
+            )
+        if self.pause_s is not None and not _PAUSES_S[0] <= self.pause_s <= _PAUSES_S[1]:
+            raise SpeechError(
+                f"the pause must be {_PAUSES_S[0]} to {_PAUSES_S[1]} seconds, not {self.pause_s}"
             )
 
 
@@ -109,14 +119,20 @@ class WakeSession:
             return []
         odds = candidate.margin
         if self._confirmer:
-            odds = self._confirmer.odds(candidate, self._history, self._bar)
+            odds = self._confirmer.odds(candidate, self._history)
         if odds < self._bar:
             return []
         command = window.read(until_s=candidate.start_s - 0.2) if window else None
         self._woke_s = candidate.end_s - _OVERLAP_S
         if self._engine:
-            timeout_s = self._options.timeout_s
-            self._window = CommandWindow(candidate, self._history, self._transcribe, timeout_s)
+            self._window = CommandWindow(
+                candidate,
+                self._history,
+                self._transcribe,
+                self._is_finished,
+                self._options.timeout_s,
+                self._options.pause_s,
+            )
         time_s, score = round(candidate.time_s, 2), round(1 / (1 + math.exp(-odds)), 4)
         return [command, Wake(phrase=candidate.phrase.text, time=time_s, score=score)]
 
@@ -130,8 +146,14 @@ class WakeSession:
             sample_rate=SAMPLE_RATE,
             language=self._options.language,
             initial_prompt=hint,
+            hotwords=self._options.hotwords,
             vad=False,
         )
         for warning in transcript.warnings:
             _log.warning("%s", warning)
         return [word for segment in transcript.segments for word in segment.words]
+
+    def _is_finished(self, samples: Samples, words: list[Word]) -> bool:
+        assert self._engine
+        language = self._engine.resolve(Options(language=self._options.language)).language
+        return seems_finished(self._engine, samples, words, language)
