@@ -15,9 +15,12 @@ from speech.errors import SpeechError
 
 if TYPE_CHECKING:
     from data_tools.corpus import Corpus
+    from speech.data.manifest import Utterance
+    from speech.models.trigger.model import Trigger
     from speech.models.trigger.phrase import Phrase
 
 _RECIPE = "wake-phrase"
+_FOLDS = 3  # each costs one more training, and fewer leave out more of the samples at once
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,9 +47,10 @@ def run(args: argparse.Namespace) -> int:
         raise SpeechError(f"--output must name a file, and {output} is a folder")
     output.parent.mkdir(parents=True, exist_ok=True)
     start_torch(args.threads, training=True)
+    from data_tools import wake_clips
     from speech.evaluation.plots import save
+    from speech.evaluation.wake_adaptation import backgrounds, trial
     from speech.evaluation.wake_plots import trade_off_figure
-    from speech.evaluation.wake_scores import describe, trade_off
     from speech.models.checkpoint import Checkpoint, shipped_model
     from speech.models.trigger.model import Trigger
     from speech.models.trigger.phrase import Phrase
@@ -55,16 +59,35 @@ def run(args: argparse.Namespace) -> int:
         raise SpeechError(f"{output} is another kind of model; choose another --output")
     phrase = Phrase.parse(args.phrase)
     report(f"training for {phrase.text!r} ({phrase.phones})")
+    if phrase.warning:
+        report(f"warning: {phrase.warning}")
+    noise = backgrounds(args.noise)
     with _workspace() as work:
-        corpus = _gather(args, phrase, work)
-        Checkpoint.load(_train(args, phrase, corpus, work)).save(output)
-        paths = {"typed phrase": shipped_model("wake"), "this model": output}
-        curves = {n: trade_off(corpus["dev"], Trigger.load(p), phrase) for n, p in paths.items()}
-    save(trade_off_figure(curves, phrase.text), plot)
-    show("The GRU alone, on held-out recordings, near misses among them:\n")
-    for name, curve in curves.items():
-        (line,) = describe([curve[len(curve) // 2] | {"phrase": name}])
-        show(f"  {line}\n")
+        made, said, others = _gather(args, phrase, work)
+
+        def trained(samples: "list[Utterance]") -> "Trigger":
+            return _train(args, phrase, wake_clips.combined(made, samples, others), work)
+
+        model = trained(said)
+        model.checkpoint().save(output)
+        # Each sample is heard by a model that was trained without it.
+        folds = []
+        for number in range(_FOLDS if said else 0):
+            report(f"cross-validating, {number + 1} of {_FOLDS}")
+            held = said[number::_FOLDS]
+            folds.append((trained([clip for clip in said if clip not in held]), held))
+        positives = said or [clip for clip in made["dev"] if clip.text]
+        negatives = [clip for clip in made["dev"] + others["dev"] if not clip.text]
+        shipped, own = Trigger.load(shipped_model("wake")), Phrase.parse(phrase.with_phones)
+        trials = {
+            "typed phrase": trial(phrase, [(shipped, positives)], (shipped, negatives), noise),
+            "this model": trial(own, folds or [(model, positives)], (model, negatives), noise),
+        }
+    save(trade_off_figure({name: t.curve for name, t in trials.items()}, phrase.text), plot)
+    voices = "your samples" if said else "synthetic voices"
+    show(f"The GRU alone, on {voices} and on other speech that it was not trained on:\n")
+    for name, result in trials.items():
+        show(f"  {name}: {result.describe()}\n")
     show(f"{plot}\n{output}\n")
     return 0
 
@@ -78,7 +101,10 @@ def _workspace() -> Iterator[Path]:
         yield Path(name)
 
 
-def _gather(args: argparse.Namespace, phrase: "Phrase", work: Path) -> "Corpus":
+def _gather(
+    args: argparse.Namespace, phrase: "Phrase", work: Path
+) -> "tuple[Corpus, list[Utterance], Corpus]":
+    """The synthetic clips, the user's samples, and their negatives."""
     from data_tools import wake_clips
     from data_tools.voices import installed_voices
 
@@ -90,13 +116,14 @@ def _gather(args: argparse.Namespace, phrase: "Phrase", work: Path) -> "Corpus":
         )
     empty: Corpus = {"train": [], "dev": []}
     others = wake_clips.negatives(args.negatives) if args.negatives else empty
-    samples = wake_clips.samples(phrase, args.samples) if args.samples else empty
-    return wake_clips.combined(wake_clips.synthetic(phrase, voices, work), samples, others)
+    samples = wake_clips.samples(phrase, args.samples) if args.samples else []
+    return wake_clips.synthetic(phrase, voices, work), samples, others
 
 
-def _train(args: argparse.Namespace, phrase: "Phrase", corpus: "Corpus", work: Path) -> Path:
+def _train(args: argparse.Namespace, phrase: "Phrase", corpus: "Corpus", work: Path) -> "Trigger":
     from speech.data.manifest import write_manifest
     from speech.evaluation.dev import DEV_METRICS
+    from speech.models.trigger.model import Trigger
     from speech.runtime.device import choose_device
     from speech.training.recipe import build_task
     from speech.training.trainer import train
@@ -105,11 +132,12 @@ def _train(args: argparse.Namespace, phrase: "Phrase", corpus: "Corpus", work: P
         write_manifest(work / f"{split}.jsonl", clips)
     changes: dict[str, Any] = {
         "init": args.init,
-        "model.phrase": f"{phrase.text}={phrase.phones}" if phrase.spelled_out else phrase.text,
+        "model.phrase": phrase.with_phones,
         "scenes.noise_dirs": [os.fspath(args.noise)] if args.noise else [],
     }
     if args.epochs:
         changes["training.epochs"] = args.epochs
     device = choose_device(args.device)
     task = build_task(_RECIPE, changes, work, device)
-    return train(task, DEV_METRICS["trigger"], work / "run", device)
+    run = Path(tempfile.mkdtemp(dir=work))
+    return Trigger.load(train(task, DEV_METRICS["trigger"], run, device))

@@ -63,7 +63,7 @@ def _scripts(
         yield phrase.words[:-1], ""
 
 
-def samples(phrase: Phrase, folder: Path) -> Corpus:
+def samples(phrase: Phrase, folder: Path) -> list[Utterance]:
     """Each file in `folder` is the phrase, said once."""
     found = sounds_in(str(folder), "--samples")
     if long := [path for path, length_s in found if not 0.2 <= length_s <= _LONGEST_SAMPLE_S]:
@@ -72,7 +72,7 @@ def samples(phrase: Phrase, folder: Path) -> Corpus:
         )
     if len(found) < _FEWEST_SAMPLES:
         raise SpeechError(f"--samples: {folder} needs at least {_FEWEST_SAMPLES} recordings")
-    return _divided([Utterance(str(path), path, length_s, phrase.text) for path, length_s in found])
+    return [Utterance(str(path), path, length_s, phrase.text) for path, length_s in found]
 
 
 def negatives(folder: Path) -> Corpus:
@@ -82,22 +82,21 @@ def negatives(folder: Path) -> Corpus:
         for path, length_s in sounds_in(str(folder), "--negatives")
         for start_s in range(0, max(1, int(length_s)), _PIECE_S)
     ]
-    return _divided(pieces)
+    train = [piece for place, piece in enumerate(pieces) if place % _HELD_OUT != 1]
+    return {"train": train, "dev": pieces[1::_HELD_OUT]}
 
 
-def combined(made: Corpus, said: Corpus, others: Corpus) -> Corpus:
-    """The user's samples are repeated until they are as many as the synthetic positives."""
-    copies = max(1, sum(bool(clip.text) for clip in made["train"]) // max(1, len(said["train"])))
-    repeated = [replace(u, id=f"{u.id} {n}") for u in said["train"] for n in range(copies)]
+def combined(made: Corpus, said: Sequence[Utterance], others: Corpus) -> Corpus:
+    """The user's samples are repeated until they are as many as the synthetic positives.
+
+    They are in dev too, which only shows how training goes.
+    """
+    copies = max(1, sum(bool(clip.text) for clip in made["train"]) // max(1, len(said)))
+    repeated = [replace(u, id=f"{u.id} {n}") for u in said for n in range(copies)]
     corpus = {
         "train": made["train"] + repeated + others["train"],
-        "dev": made["dev"] + said["dev"] + others["dev"],
+        "dev": [*made["dev"], *said, *others["dev"]],
     }
     if all(clip.text for clip in corpus["dev"]):
         raise SpeechError(f"--negatives needs two files, or one longer than {_PIECE_S + 1} s")
     return corpus
-
-
-def _divided(clips: list[Utterance]) -> Corpus:
-    train = [clip for place, clip in enumerate(clips) if place % _HELD_OUT != 1]
-    return {"train": train, "dev": clips[1::_HELD_OUT]}

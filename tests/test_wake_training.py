@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -157,6 +158,9 @@ def test_both_recipes_learn_and_make_a_model_that_listens(cli, aligned):
 
 def test_train_wake_learns_the_users_own_way_of_saying_it(cli, monkeypatch):
     monkeypatch.setattr("data_tools.voices.installed_voices", list)
+    monkeypatch.setattr("data_tools.train_wake._FOLDS", 2)
+    monkeypatch.setattr("speech.evaluation.wake_adaptation._COPIES", 1)
+    monkeypatch.setattr("speech.training.wake.trigger._PHRASE_SCENES", {"train": 360, "dev": 24})
     for folder, names in {"said": ["wake"] * 4, "not": list(TEXTS)}.items():
         Path(folder).mkdir()
         for number, name in enumerate(names):
@@ -165,8 +169,9 @@ def test_train_wake_learns_the_users_own_way_of_saying_it(cli, monkeypatch):
     assert "no synthesiser" in cli(*command)[2]
     status, out, _ = cli(*command, "--negatives", "not", "--epochs", 2, "--device", "cpu")
     assert status == 0
-    assert "typed phrase: missed 1 of 1" in out
-    assert "this model: missed 0 of 1 (0.0%); 0 false alarms" in out
+    assert "typed phrase: missed 4 of 4" in out
+    typed, adapted = map(int, re.findall(r"and (\d+) of 16 noisy copies; 0 false alarms", out))
+    assert adapted < typed
     assert Path("mine.safetensors.png").read_bytes().startswith(b"\x89PNG")
     listen = ["listen", "--wake", "mine.safetensors", "--no-command", "--no-confirm", "--input"]
     assert cli(*listen, "said/0.ogg")[1].split()[1:] == ["wake", "hi", "chicken"]

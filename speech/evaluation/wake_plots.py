@@ -1,7 +1,6 @@
 """Pictures of a wake model: its output for one clip, and its misses against its false alarms."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import torch
@@ -33,12 +32,11 @@ def trigger_figure(triggers: Sequence[tuple[Trigger, list[Phrase]]], samples: Sa
     return figure
 
 
-def trade_off_figure(curves: Mapping[str, Sequence[dict[str, Any]]], title: str) -> Figure:
-    """Each curve is reports at rising thresholds, with the default in the middle."""
+def trade_off_figure(curves: Mapping[str, Sequence[tuple[float, float]]], title: str) -> Figure:
+    """Each curve is false alarms an hour and percent missed, with the default in the middle."""
     figure = Figure(figsize=(6, 4), layout="constrained")
     axes = figure.subplots()
-    for name, reports in curves.items():
-        points = [(report["false_alarms_per_hour"], report["miss_rate"]) for report in reports]
+    for name, points in curves.items():
         axes.plot(*zip(*points, strict=True), "o-", markevery=[len(points) // 2], label=name)
     axes.set(xlabel="false alarms an hour (dot: default sensitivity)", ylabel="missed, %")
     axes.set_title(title, parse_math=False)

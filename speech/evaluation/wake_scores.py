@@ -69,11 +69,8 @@ def wakes_in(stream: JoinedStream, listener: Listener) -> list[Wake]:
     return [event for event in events if isinstance(event, Wake)]
 
 
-def trade_off(
-    utterances: Iterable[Utterance], model: Trigger, phrase: Phrase
-) -> list[dict[str, Any]]:
+def trade_off(stream: JoinedStream, model: Trigger, phrase: Phrase) -> list[dict[str, Any]]:
     """Reports on the GRU alone at rising thresholds, with the model's own in the middle."""
-    stream = JoinedStream(utterances)
     spotter = Spotter(model, [phrase], model.config.threshold + _MARGINS[0])
     samples = (block[:, 0] for block in Recording(stream, RATE).blocks(SAMPLE_RATE))
     peaks = [c for block in blocks_of(samples) for c in spotter.feed(block)]
