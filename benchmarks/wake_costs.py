@@ -1,11 +1,10 @@
-"""The listener's processor time beside its peers', its delay, and its memory over many hours."""
+"""The listener's processor time beside openWakeWord's, its delay, and its memory over hours."""
 
 import argparse
 import bisect
 import itertools
 import resource
 import statistics
-import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -33,18 +32,16 @@ def processor_time(speech: list[Utterance], noise: Samples, minutes: float) -> N
     audio = [padded[RATE // 2 : -RATE] for padded in JoinedStream(chosen, noise)]
     length_s = sum(map(len, audio)) / RATE
     both, alone = Listener(PHRASE), Listener(PHRASE, confirm=False, command=False)
-    with tempfile.TemporaryDirectory() as folder:
-        runs: dict[str, Callable[[], Iterable[object]]] = {
-            "openWakeWord": lambda: wake_peers.openwakeword(audio),
-            "speech": lambda: both.listen(audio, sample_rate=RATE),
-            "speech --no-confirm": lambda: alone.listen(audio, sample_rate=RATE),
-            "PocketSphinx": lambda: wake_peers.pocketsphinx(audio, [PHRASE], 1e-10, Path(folder)),
-        }
-        for name, run in runs.items():
-            started = time.process_time()
-            list(run())
-            share = (time.process_time() - started) / length_s
-            print(f"{name}: {100 * share:.2f}% of a core, over {length_s / 60:.0f} min")
+    runs: dict[str, Callable[[], Iterable[object]]] = {
+        "speech": lambda: both.listen(audio, sample_rate=RATE),
+        "speech --no-confirm": lambda: alone.listen(audio, sample_rate=RATE),
+        "openWakeWord": lambda: wake_peers.openwakeword_scores(audio),
+    }
+    for name, run in runs.items():
+        started = time.process_time()
+        list(run())
+        share = (time.process_time() - started) / length_s
+        print(f"{name}: {100 * share:.2f}% of a core, over {length_s / 60:.0f} min", flush=True)
 
 
 def delay(said: list[Utterance], noise: Samples) -> None:
