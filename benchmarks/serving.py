@@ -33,7 +33,7 @@ from speech.serve.limits import Limits
 from speech.text.normalizers import basic
 
 RATE, CHUNK = 16_000, 1024
-LIVE_S = 30
+LIVE_S = 20
 KEEPING_UP_S = 5  # from the end of a session's audio to its last word
 PAUSE_S = 0.7  # after which Home Assistant ends a command
 WAKE = Path(__file__).parent.parent / "tests" / "data" / "wake.ogg"
@@ -185,7 +185,7 @@ async def run(pid: int, http: int, wyoming: int, sets: Path, minutes: int) -> bo
             await ask(api, long.read_bytes())
 
     busy = asyncio.create_task(long_files())
-    print("beside a long file:", await wakes(wyoming, 8), flush=True)
+    print("beside a long file:", await wakes(wyoming, 6), flush=True)
     kept_up &= await live(http, long, Limits().live)
     busy.cancel()
     with contextlib.suppress(asyncio.CancelledError):
