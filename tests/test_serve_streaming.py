@@ -203,3 +203,15 @@ def test_a_session_does_not_wait_for_a_file(server, recognizer, monkeypatch):
     assert upload.is_alive()
     held.go_on.set()
     upload.join()
+
+
+def test_a_session_that_is_behind_answers_pings_and_loses_nothing(server, recognizer, monkeypatch):
+    held = held_decoding(recognizer._engine, monkeypatch)
+    with connect(server) as connection:
+        update(connection, turn_detection=None)
+        append(connection, spoken("river", PCM))
+        assert held.reached.wait(60)
+        append(connection, np.pad(spoken("train", PCM), (25 * PCM, 0)))
+        assert connection._connection.ping().wait(60)
+        held.go_on.set()
+        assert errors(f"{TEXTS['river']} {TEXTS['train']}", committed(connection)) <= 1

@@ -1,6 +1,7 @@
 """Recognising clients' speech as it arrives."""
 
 import asyncio
+import collections
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +17,10 @@ from speech.serve.limits import Places
 from speech.transcribe.live import LiveSession
 from speech.transcribe.recognizer import Recognizer
 
-_BACKLOG_S = 10  # of audio that waits for the model; then the client's socket is left to fill
+# Beyond this much waiting audio, a client's socket is left to fill. Its pings then go unanswered,
+# and it may hang up, so there is room for some twenty minutes.
+_BACKLOG_BYTES = 64 << 20
+_LONGEST_STEP_S = 20  # of a backlog, so that its words come as it is worked through
 
 
 @dataclass(frozen=True)
@@ -55,26 +59,26 @@ class Live:
 
 
 class LiveStream:
-    """The session gets all that has arrived at once, so a busy machine only updates less often."""
+    """The session gets what has arrived in one step, so a busy machine only updates less often."""
 
     def __init__(
         self, session: LiveSession, rate: int, threads: ThreadPoolExecutor, on_heard: OnHeard
     ) -> None:
         self.session, self._rate, self._threads, self._on_heard = session, rate, threads, on_heard
-        self._waiting: list[NDArray[Any]] = []
-        self._received = self._taken = 0  # in samples
+        self._waiting: collections.deque[NDArray[Any]] = collections.deque()
+        self._waiting_bytes, self._taken_s = 0, 0.0
         self._work: asyncio.Task[None] | None = None
 
     async def feed(self, samples: NDArray[Any]) -> None:
         """`samples` are (T,) or (T, channels)."""
-        for start in range(0, len(samples), self._rate):
-            is_full = self._received - self._taken >= _BACKLOG_S * self._rate
-            if self._work and (self._work.done() or is_full):
-                work, self._work = self._work, None
-                await work
-            self._waiting.append(samples[start : start + self._rate])
-            self._received += len(self._waiting[-1])
-            self._work = self._work or asyncio.create_task(self._catch_up())
+        if self._work and (self._work.done() or self._waiting_bytes >= _BACKLOG_BYTES):
+            work, self._work = self._work, None
+            await work
+        self._waiting += (
+            samples[at : at + self._rate] for at in range(0, len(samples), self._rate)
+        )
+        self._waiting_bytes += samples.nbytes
+        self._work = self._work or asyncio.create_task(self._catch_up())
 
     async def finish(self) -> None:
         if self._work:
@@ -88,9 +92,13 @@ class LiveStream:
 
     async def _catch_up(self) -> None:
         while self._waiting:
-            samples, self._waiting, self._taken = np.concatenate(self._waiting), [], self._received
-            await self._call(self.session.feed, samples)
+            pieces, until_s = [], self._taken_s + _LONGEST_STEP_S
+            while self._waiting and self._taken_s < until_s:
+                pieces.append(piece := self._waiting.popleft())
+                self._waiting_bytes -= piece.nbytes
+                self._taken_s += len(piece) / self._rate
+            await self._call(self.session.feed, np.concatenate(pieces))
 
     async def _call(self, method: Callable[..., list[Partial | Final]], *arguments: Any) -> None:
         events = await asyncio.get_running_loop().run_in_executor(self._threads, method, *arguments)
-        await self._on_heard(Heard(events, self._taken / self._rate, self.session.speaking))
+        await self._on_heard(Heard(events, self._taken_s, self.session.speaking))
