@@ -80,7 +80,8 @@ export class Job {
     this.#offerPlaying();
     if (!transcript.segments.length) return this.#enter("done", "No speech was found.");
     this.card.classList.remove("unsaved");
-    this.#enter("done", `${transcript.duration.toFixed(1)} s of audio in ${tookS.toFixed(1)} s.`);
+    const hint = this.#player.error ? "" : " Click a word to play from it.";
+    this.#enter("done", `${transcript.duration.toFixed(1)} s of audio in ${tookS.toFixed(1)} s.${hint}`);
     const named = (spans) => spans.map((span) => ({ ...span, speaker: this.#view.nameOf(span.speaker) }));
     const current = () => ({ ...transcript, segments: named(transcript.segments), turns: named(transcript.turns) });
     const stem = this.file.name.replace(/\.[^.]*$/, "");
