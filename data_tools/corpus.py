@@ -29,6 +29,8 @@ class Request:
     parts: Sequence[str] = ()
     without: Sequence[str] = ()  # phrases
     no_speech: str = ""  # a folder
+    label_with: str = ""  # a model
+    language: str | None = None
     rejects: Rejects = field(default_factory=Rejects)
 
     def folders(self, archives: Sequence[Archive] = ()) -> list[Path]:

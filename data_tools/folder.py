@@ -9,10 +9,11 @@ from pathlib import Path
 
 from data_tools import spans
 from data_tools.corpus import Corpus, Request, innermost, source_split, split_named, split_of
+from data_tools.labelling import label
 from data_tools.tables import NoHeaderError, read_table
+from speech.audio.container import has_audio
 from speech.audio.folders import audio_in
 from speech.data.manifest import Utterance, default_id, local_path
-from speech.data.screening import Rejects
 from speech.errors import SpeechError
 from speech.files import numbered_lines, read_text
 
@@ -35,14 +36,17 @@ def read(request: Request) -> Corpus:
     for number, source in enumerate(map(innermost, request.folders()), 1):
         prefix = f"{number}/" if len(request.sources) > 1 else ""  # sources may name clips alike
         usual = source_split(source, request)
-        for split, utterance in _read(source, prefix, usual, request.rejects):
+        for split, utterance in _read(source, prefix, usual, request):
             corpus.setdefault(split, []).append(utterance)
-    return corpus
+    return label(corpus, request) if request.label_with else corpus
 
 
 def _read(
-    source: Path, prefix: str, usual: str, rejects: Rejects
+    source: Path, prefix: str, usual: str, request: Request
 ) -> Iterator[tuple[str, Utterance]]:
+    if source.is_file() and request.label_with and has_audio(source):
+        yield usual, Utterance(prefix + source.name, source, 0, _text_beside(source))
+        return
     tables: dict[Path, _Rows] = {}
     unrelated: dict[Path, NoHeaderError] = {}
     for table in [source] if source.is_file() else _tables_in(source):
@@ -56,16 +60,16 @@ def _read(
             else:
                 unrelated[table] = error
     if not tables:
-        if unrelated and not any(map(_text_beside, audio_in(source, []))):
+        if unrelated and not (request.label_with or any(map(_text_beside, audio_in(source, [])))):
             raise next(iter(unrelated.values()))
-        yield from _sidecars(source, prefix, usual, rejects)
+        yield from _sidecars(source, prefix, usual, request)
     for table in unrelated:
-        rejects.add("tables without columns for a file and its text", str(table))
+        request.rejects.add("tables without columns for a file and its text", str(table))
     for table, rows in tables.items():
         below = "" if source in (table, table.parent) else table.parent.name
         split = split_named(table.stem, below) or usual
         spans.check_other_columns(table, [row for _, row in rows], {*_REQUIRED, *_OPTIONAL})
-        yield from _utterances(table, rows, prefix + (below and f"{below}/"), split, rejects)
+        yield from _utterances(table, rows, prefix + (below and f"{below}/"), split, request)
 
 
 def _tables_in(folder: Path) -> list[Path]:
@@ -103,7 +107,7 @@ def _lj_speech_rows(table: Path) -> _Rows:
 
 
 def _utterances(
-    table: Path, rows: _Rows, prefix: str, usual: str, rejects: Rejects
+    table: Path, rows: _Rows, prefix: str, usual: str, request: Request
 ) -> Iterator[tuple[str, Utterance]]:
     for place, row in rows:
         if not row["audio"]:
@@ -113,8 +117,8 @@ def _utterances(
         inside = path.is_relative_to(table.parent)
         name = (path.relative_to(table.parent) if inside else path).as_posix()
         name = prefix + (row.get("id") or default_id(name, offset_s))
-        if not row["text"]:
-            rejects.add("with no text", f"{name} ({place})")
+        if not (row["text"] or request.label_with):
+            request.rejects.add("with no text", f"{name} ({place})")
             continue
         text = " ".join(row["text"].split())
         speaker = unicodedata.normalize("NFC", row.get("speaker", "")) or None
@@ -135,15 +139,15 @@ def _locate(written: str, folder: Path) -> Path:
 
 
 def _sidecars(
-    folder: Path, prefix: str, usual: str, rejects: Rejects
+    folder: Path, prefix: str, usual: str, request: Request
 ) -> Iterator[tuple[str, Utterance]]:
     """A first folder named for a split is that split, and the next folder down is the speaker."""
     problems: list[str] = []
     for path in audio_in(folder, problems):
         *above, _ = path.relative_to(folder).parts
         name = prefix + path.relative_to(folder).as_posix()
-        if not (text := _text_beside(path)):
-            rejects.add("with no text", name)
+        if not ((text := _text_beside(path)) or request.label_with):
+            request.rejects.add("with no text", name)
             continue
         split = split_named(*above[:1])
         speaker = next(iter(above[1:] if split else above), None)

@@ -24,7 +24,8 @@ def write_speech(found: Corpus, request: Request) -> list[str]:
                 corpus[split].append(utterance)
             measured.add(audio)
     if not any(corpus.values()):
-        raise SpeechError("no usable utterance was found")
+        hint = "; --label-with MODEL writes transcripts" * ("with no text" in request.rejects.names)
+        raise SpeechError(f"no usable utterance was found{hint}")
     if corpus.get("train") and not corpus.get("dev"):
         corpus = hold_out(corpus, ["dev"] if corpus.get("test") else ["dev", "test"])
     if shared := sorted(shared_speakers(corpus)):

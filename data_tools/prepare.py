@@ -44,6 +44,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--parts", metavar="A,B", help="of LibriSpeech, such as train-clean-100,dev-clean")
     add("--without", metavar="A,B", help="for combined and phones: drop these phrases' utterances")
     add("--no-speech", metavar="DIR", help="for combined: noise and music, to be left unwritten")
+    add("--label-with", metavar="MODEL", help="for folder: cuts audio, and writes any missing text")
+    add("--language", help="with --label-with (default: detected)")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -57,8 +59,20 @@ def run(args: argparse.Namespace) -> int:
         raise SpeechError("--without is only for `speech prepare combined` and `phones`")
     if args.no_speech and args.corpus != "combined":
         raise SpeechError("--no-speech is only for `speech prepare combined`")
+    if args.label_with and args.corpus != "folder":
+        raise SpeechError("--label-with is only for `speech prepare folder`")
+    if args.language and not args.label_with:
+        raise SpeechError("--language is only for --label-with")
     parts, without = _listed(args.parts), _listed(args.without)
-    request = Request(args.output_dir, args.source or [], parts, without, args.no_speech or "")
+    request = Request(
+        args.output_dir,
+        args.source or [],
+        parts,
+        without,
+        args.no_speech or "",
+        args.label_with or "",
+        args.language,
+    )
     name, reader = _CORPORA[args.corpus].split(".")
     module = importlib.import_module(f"data_tools.{name}")
     write = getattr(module, "write", write_text if args.corpus in _TEXT_CORPORA else write_speech)
