@@ -154,7 +154,7 @@ def test_settings_that_cannot_be_met(toy_model, settings, cause):
 
 
 def test_whisper_refuses_a_trained_models_settings():
-    with pytest.raises(speech.SpeechError, match="not pretrained ones"):
+    with pytest.raises(speech.SpeechError, match="lm is for"):
         speech.load("tiny", lm="a.arpa")
 
 
