@@ -103,6 +103,8 @@ class Options:
             raise SpeechError(f"speakers must be auto or 1 to {MAX_SPEAKERS}, not {speakers!r}")
         if len(names) > counts.get(str(speakers), len(names)):
             raise SpeechError(f"there are {len(names)} speaker names, but speakers is {speakers}")
+        if len(set(filter(None, names))) < len(list(filter(None, names))):
+            raise SpeechError("two speakers cannot have the same name")
         object.__setattr__(self, "speakers", counts.get(str(speakers), speakers))
         object.__setattr__(self, "speaker_names", tuple(names))
 

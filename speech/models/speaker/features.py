@@ -36,6 +36,7 @@ class FrozenBlocks:
                 lambda mel: _encoder(folder, blocks, device, torch.float32)(mel),
                 [[torch.zeros(1, length, config.num_mel_bins)] for length in (40, 64)],
                 hub.cache_entry(folder, f"first-{blocks}"),
+                scale_rows=False,
             )
         else:
             self._encode = _encoder(folder, blocks, device, dtype)

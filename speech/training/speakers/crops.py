@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import random
+import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -39,8 +40,28 @@ def voice_crops(
     utterances: Sequence[Utterance], blocks: FrozenBlocks, scenes: SceneConfig
 ) -> dict[str, list[Tensor]]:
     """For each voice, its crops' frames, each (T, D) in float16."""
-    takes, scenery = list(_takes(utterances)), Scenery(scenes)
+    first = list(_takes(utterances))
+    # Each speaker is heard once more as another voice, and half of those only by telephone.
+    # Without these the head takes all callers for one another.
+    near, calling = list[_Take](), list[_Take]()
+    for take in (take for take in first if take.speed == 1):
+        by_telephone, faster = divmod(zlib.crc32(take.voice.encode()) % 4, 2)
+        speed, speaker = _SPEEDS[1 + faster], take.voice.rpartition("@")[0]
+        (calling if by_telephone else near).append(
+            _Take(f"{speaker}@{speed}", speed, take.utterance)
+        )
+    calls = scenes.model_copy(update={"telephone_share": 1.0})
     voices: dict[str, list[Tensor]] = {}
+    for takes, config in ((first, scenes), (near, scenes), (calling, calls)):
+        for voice, crop in _cached(takes, blocks, config):
+            voices.setdefault(voice, []).append(crop)
+    return voices
+
+
+def _cached(
+    takes: Sequence[_Take], blocks: FrozenBlocks, scenes: SceneConfig
+) -> Iterator[tuple[str, Tensor]]:
+    scenery = Scenery(scenes)
     for start in tqdm(range(0, len(takes), _UTTERANCES_IN_A_FILE), "features", disable=None):
         part = takes[start : start + _UTTERANCES_IN_A_FILE]
         sources = [(take, file_identity(take.utterance.path)) for take in part]
@@ -51,11 +72,7 @@ def voice_crops(
             header = {"voices": names, "lengths": [len(crop) for crop in frames]}
             write_tensors(path, {"frames": torch.cat(frames or [torch.zeros(0)])}, header)
         tensors, header = read_tensors(path)
-        for name, crop in zip(
-            header["voices"], tensors["frames"].split(header["lengths"]), strict=True
-        ):
-            voices.setdefault(name, []).append(crop)
-    return voices
+        yield from zip(header["voices"], tensors["frames"].split(header["lengths"]), strict=True)
 
 
 def _takes(utterances: Sequence[Utterance]) -> Iterator[_Take]:

@@ -13,7 +13,7 @@ _TURN_PAUSE_S = 0.5  # a longer one ends a turn
 _REACH_S = 1.0  # a word that is farther from a speaker's turns is no less likely to be theirs
 # What a change of speaker inside a sentence costs, in seconds of words outside their turns.
 # Word times and the edges of turns are both a little off, and people seldom stop in mid-phrase.
-_CHANGE_S, _CHANGE_AT_A_BREAK_S = 0.3, 0.05
+_CHANGE_S, _CHANGE_AT_A_BREAK_S = 0.2, 0.05
 _BREAK_S = 0.25  # a pause that is as good as a comma
 
 

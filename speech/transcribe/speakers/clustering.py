@@ -1,24 +1,107 @@
-"""Linking the voices of all windows into speakers."""
+"""Linking the pieces of all windows into speakers, in time and memory that grow with their number.
+
+Pieces are first gathered into many small clusters, which are then merged two at a time. Half the
+squared distance between two clusters' means, less what noise explains, is their gap. Unlike a
+cosine, it does not shrink when a room or a telephone line adds the same thing to every voice.
+"""
 
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from speech.transcribe.speakers.diarizer import Piece
 
-_FARTHEST = 0.7  # the cosine distance beyond which two voices are different speakers
+Floats = NDArray[np.float64]
+Labels = NDArray[np.intp]
+
+# Clusters to start from: the first, and more for a long recording, up to the second.
+_SEEDS, _MOST_SEEDS, _PIECES_FOR_A_SEED = 24, 200, 8
+_SURE_S = 0.5  # a shorter piece is given a speaker, but does not found one
+_HALF_WEIGHT_S = 2.0  # a vector grows surer with its length, though more and more slowly
+_GAP = 0.06  # the least between speakers. Lower splits a person; higher joins two who sound alike.
+_DOUBT = 5  # times its noise is taken from a gap, since alike pieces were chosen for each cluster
+_TRACK_GAP = 0.05  # added where the segmentation always tells two clusters apart, or taken away
+_TRACK_PULL = 0.03  # of the other pieces of a track, on a piece's speaker
+_USUAL_NOISE = 0.1  # stands in until a recording shows its own
 
 
 def speakers_of(pieces: Sequence[Piece], count: int | None) -> list[int]:
     """A number for each piece's speaker. `count` is how many there are, if that is known."""
-    from scipy.cluster.hierarchy import fcluster, linkage
-
-    keys = [(piece.channel or 0, piece.window, piece.track) for piece in pieces]
-    if len(set(keys)) < 2:
+    if len(pieces) < 2 or count == 1:
         return [0] * len(pieces)
-    tracks = np.unique(keys, axis=0, return_inverse=True)[1]
-    sums = np.zeros((tracks.max() + 1, len(pieces[0].vector)))
-    np.add.at(sums, tracks, [piece.vector * (piece.clear_s + 0.01) for piece in pieces])
-    tree = linkage(sums, "average", "cosine")
-    labels = fcluster(tree, count, "maxclust") if count else fcluster(tree, _FARTHEST, "distance")
-    return labels[tracks].tolist()
+    voices = _Voices(pieces)
+    labels = voices.seeded(
+        min(_MOST_SEEDS, max(_SEEDS, len(pieces) // _PIECES_FOR_A_SEED)) + (count or 0)
+    )
+    while (clusters := labels.max() + 1) > (count or 1):
+        gaps, sizes = voices.gaps(labels)
+        if count:  # small clusters go first, or a cough could take the place of a person
+            gaps = np.where(gaps > 0, gaps * np.sqrt(sizes), gaps)
+        elif gaps.min() > _GAP:
+            break
+        kept, gone = sorted(divmod(int(gaps.argmin()), clusters))
+        labels = np.where(labels == gone, kept, labels - (labels > gone))
+        labels = voices.reassigned(labels)
+    return voices.reassigned(voices.reassigned(labels, by_track=True), by_track=True).tolist()
+
+
+class _Voices:
+    def __init__(self, pieces: Sequence[Piece]) -> None:
+        self._vectors = np.array([piece.vector for piece in pieces], np.float64)
+        self._clear_s = np.array([piece.clear_s for piece in pieces]) + 0.01
+        self._weights = self._clear_s / (self._clear_s + _HALF_WEIGHT_S)
+        places = [(piece.channel or 0, piece.window) for piece in pieces]
+        self._windows = np.unique(places, axis=0, return_inverse=True)[1]
+        self._tracks = 3 * self._windows + [piece.track for piece in pieces]
+        # The variance of a vector of weight one, from neighbours in a track.
+        same = np.diff(self._tracks) == 0
+        squares = np.square(np.diff(self._vectors, axis=0)).sum(1)
+        noises = squares / (1 / self._weights[1:] + 1 / self._weights[:-1])
+        self._noise = float(np.median([*noises[same], _USUAL_NOISE]))
+
+    def seeded(self, count: int) -> Labels:
+        """Each piece with the nearest of some that are far apart, so that no voice is left out."""
+        sure = np.flatnonzero(self._clear_s >= min(_SURE_S, np.median(self._clear_s)))
+        seeds, likeness = [], np.full(len(sure), -1.0)
+        for _ in range(min(count, len(sure))):
+            seeds.append(sure[((1 - likeness) * self._weights[sure]).argmax()])
+            likeness = np.maximum(likeness, self._vectors[sure] @ self._vectors[seeds[-1]])
+        nearest = (self._vectors @ self._vectors[seeds].T).argmax(1)
+        return np.unique(nearest, return_inverse=True)[1]
+
+    def gaps(self, labels: Labels) -> tuple[Floats, Floats]:
+        """For each pair of clusters: their gap, and a size that is near the smaller one's."""
+        shares = self._totals(np.arange(len(labels)), labels)
+        weights = shares.sum(0)
+        means = shares.T @ self._vectors / weights[:, None]
+        products = means @ means.T
+        squares = products.diagonal()[:, None] + products.diagonal() - 2 * products
+        sizes = 1 / (1 / weights[:, None] + 1 / weights)
+        gaps = (squares - _DOUBT * self._noise / sizes) / 2
+        tracks, windows = (
+            np.sqrt(self._totals(of, labels)) for of in (self._tracks, self._windows)
+        )
+        together = tracks.T @ tracks
+        apart = windows.T @ windows - together
+        gaps += _TRACK_GAP * (apart - together) / (apart + together + 1)
+        np.fill_diagonal(gaps, np.inf)
+        return gaps, sizes
+
+    def reassigned(self, labels: Labels, *, by_track: bool = False) -> Labels:
+        """Each piece with its nearest cluster, unless that would leave one empty."""
+        shares = self._totals(np.arange(len(labels)), labels)
+        sums = shares.T @ self._vectors
+        scores = self._vectors @ sums.T / np.linalg.norm(sums, axis=1).clip(1e-9)
+        if by_track:
+            track = self._totals(self._tracks, labels)[self._tracks]
+            scores *= self._weights[:, None]
+            scores += _TRACK_PULL * np.tanh(track - shares)
+        nearest: Labels = scores.argmax(1)
+        return nearest if len(np.unique(nearest)) == len(sums) else labels
+
+    def _totals(self, groups: Labels, labels: Labels) -> Floats:
+        """The weight of each cluster's pieces in each group, (groups, clusters)."""
+        totals = np.zeros((groups.max() + 1, labels.max() + 1))
+        np.add.at(totals, (groups, labels), self._weights)
+        return totals

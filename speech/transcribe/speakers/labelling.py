@@ -3,6 +3,7 @@
 import itertools
 import math
 import os
+from bisect import bisect
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -11,7 +12,7 @@ from speech.engines.options import Options
 from speech.formats.segments import Segment, Turn
 from speech.transcribe.speakers.attribution import attributed, joined
 from speech.transcribe.speakers.clustering import speakers_of
-from speech.transcribe.speakers.diarizer import Diarizer, load_speaker_models
+from speech.transcribe.speakers.diarizer import Diarizer, Piece, load_speaker_models
 
 
 class Labeller:
@@ -72,11 +73,15 @@ class Labeller:
 
     def _turns(self) -> list[Turn]:
         apart, count = self._options.channels == "each", self._options.speakers
-        pieces = [
-            replace(piece, channel=number if apart else None)
-            for number, diarizer in enumerate(self._diarizers, 1)
-            for piece in diarizer.finish()
-        ]
+        pieces: list[Piece] = []
+        for number, diarizer in enumerate(self._diarizers, 1):
+            channel = number if apart else None
+            words = (word for s in self._held if s.channel == channel for word in s.words)
+            middles = sorted((word.start + word.end) / 2 for word in words)
+            for piece in diarizer.finish():
+                # A laugh or a cough sounds like nobody, so it has no say in who the speakers are.
+                worded = bisect(middles, piece.start_s) < bisect(middles, piece.end_s)
+                pieces.append(replace(piece, channel=channel, clear_s=piece.clear_s * worded))
         speakers = speakers_of(pieces, count if isinstance(count, int) else None)
         return joined(
             Turn(piece.start_s, piece.end_s, str(speaker), piece.channel)

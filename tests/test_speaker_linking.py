@@ -1,0 +1,97 @@
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from speech import Segment, Word
+from speech.evaluation.diarization import error_seconds
+from speech.formats.segments import Turn
+from speech.transcribe.speakers.attribution import attributed, joined
+from speech.transcribe.speakers.clustering import speakers_of
+from speech.transcribe.speakers.diarizer import Piece
+
+TURNS = st.lists(
+    st.builds(
+        lambda start, length, speaker: Turn(start, start + length, speaker),
+        st.integers(0, 20),
+        st.integers(1, 6),
+        st.sampled_from("abc"),
+    ),
+    max_size=6,
+)
+
+
+def pieces_of(people, seed=0):
+    """Three noisy pieces for each turn, and two turns in a window."""
+    chance = np.random.default_rng(seed)
+    voices = chance.standard_normal((max(people) + 1, 128))
+    vectors = voices[people].repeat(3, 0) + 0.7 * chance.standard_normal((3 * len(people), 128))
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    tracks = [int(i % 2 and people[i] != people[i - 1]) for i in range(len(people))]
+    return [Piece(i, i + 1, i // 6, tracks[i // 3], 1.5, v) for i, v in enumerate(vectors)]
+
+
+def partition(labels):
+    first = list(dict.fromkeys(labels))
+    return [first.index(label) for label in labels]
+
+
+@pytest.mark.parametrize("count", [1, 2, 6, 30])
+def test_the_count_is_found_or_obeyed(count):
+    people = list(range(count)) * 4
+    pieces = pieces_of(people, count)
+    assert partition(speakers_of(pieces, None)) == np.repeat(people, 3).tolist()
+    for told in (1, 3, count + 2):
+        assert len(set(speakers_of(pieces, told))) == told
+
+
+def test_labels_hold_over_a_long_recording_and_a_rare_voice_is_kept():
+    people = [0, 1, 1, *[0] * 200, 2, 2, *[0] * 300, 1]
+    assert partition(speakers_of(pieces_of(people), None)) == np.repeat(people, 3).tolist()
+
+
+def test_fewer_pieces_than_speakers():
+    assert [len(speakers_of(pieces_of([0])[:n], 5)) for n in range(4)] == [0, 1, 2, 3]
+
+
+def test_a_one_word_reply_is_a_segment_and_a_late_edge_is_not():
+    times = [(0, 0.4), (0.4, 1), (1.1, 1.35), (1.5, 1.6), (1.6, 2)]
+    words = tuple(
+        Word(f" {w}", *t, 1)
+        for w, t in zip(["You", "came,", "yes,", "and", "left"], times, strict=True)
+    )
+    turns = [Turn(0, 1, "a"), Turn(1.05, 1.58, "b"), Turn(1.58, 2, "a")]
+    found = [(s.speaker, s.text) for s in attributed([Segment(words)], turns)]
+    assert found == [("a", "You came,"), ("b", "yes,"), ("a", "and left")]
+
+
+@given(TURNS.filter(bool), st.integers(1, 12))
+def test_every_word_gets_a_speaker_and_keeps_its_place(turns, count):
+    words = tuple(Word(f" w{i}", 3 * i, 3 * i + 0.5, 1) for i in range(count))
+    segments = list(attributed([Segment(words, language="en")], joined(turns)))
+    assert tuple(word for segment in segments for word in segment.words) == words
+    assert {s.speaker for s in segments} <= {turn.speaker for turn in turns}
+    assert all(a.speaker != b.speaker for a, b in itertools.pairwise(segments))
+    assert {segment.language for segment in segments} == {"en"}
+
+
+@given(TURNS, TURNS, st.integers(0, 1))
+def test_der_equals_brute_force(reference, hypothesis, collar_s):
+    ends = [at for turn in reference for at in (turn.start, turn.end)]
+    scored = [t for t in np.arange(0.5, 30) if all(abs(t - at) > collar_s for at in ends)]
+    said, heard = (
+        [{turn.speaker for turn in turns if turn.start < t < turn.end} for t in scored]
+        for turns in (reference, hypothesis)
+    )
+    least = min(
+        sum(
+            max(len(a), len(b)) - len(a & {order["abc".index(name)] for name in b})
+            for a, b in zip(said, heard, strict=True)
+        )
+        for order in itertools.permutations("abc")
+    )
+    seconds = error_seconds(reference, hypothesis, collar_s)
+    assert seconds.pop("speech") == sum(map(len, said))
+    assert sum(seconds.values()) == least
