@@ -77,6 +77,17 @@ def test_a_backlog_loses_nothing_and_takes_few_decodings(recognizer, monkeypatch
     assert len(calls) <= 6
 
 
+def test_a_model_of_short_clips_is_never_given_longer_ones(recognizer, monkeypatch):
+    encode, lengths = recognizer._engine.encode, []
+    monkeypatch.setattr(recognizer._engine, "encode", lambda x: lengths.append(len(x)) or encode(x))
+    monkeypatch.setattr(recognizer._engine, "longest_clip_s", 4.0)
+    session = recognizer.live(sample_rate=RATE, language="en")
+    list(follow(session, np.concatenate([unbroken("river", "train"), silence(1.9)] * 2), 60))
+    assert max(lengths) <= 4 * RATE
+    said = f"{TEXTS['river']} {TEXTS['train']} " * 2
+    assert errors(said, session.transcript().text) <= 5
+
+
 def test_other_sounds_give_nothing_and_are_not_kept(recognizer):
     session = recognizer.live(sample_rate=RATE)
     assert not list(follow(session, np.concatenate([silence(20), noise(10), melody()]), 0.5))

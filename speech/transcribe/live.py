@@ -35,8 +35,8 @@ _PAUSE = frames_in(0.45)  # makes every word final; shorter breaks more sentence
 _LOOKAHEAD_S = 0.9  # that must follow a word, since the model hears the edge of a clip badly
 _PATIENCE_S = 3.0  # after which a word is final even if the model still wavers
 _SKIP_S = 0.4  # words that were shown in a gap this long are kept, if the model now skips them
-# A window that is longer than the first is cut back, to final words that last at least the second.
-_WINDOW_S, _CONTEXT_S = 9.0, 2.5
+_WINDOW_S = 9.0  # a longer window is cut back
+_CONTEXT_SHARE = 0.28  # the least of it that is cut off, and the least that final words then fill
 
 _log = logging.getLogger(__name__)
 
@@ -54,6 +54,7 @@ class LiveSession:
         self._engine, self._options = engine, options
         self._input, self._vad = LiveInput(sample_rate, engine.sample_rate), Vad(engine.sample_rate)
         self._longest = frames_in(min(engine.longest_clip_s, MAX_CHUNK_S))
+        self._window_s = min(_WINDOW_S, engine.longest_clip_s / 2)
         self._follower = Follower(options.language)
         self._doubt, self._warnings = Doubt(engine.capabilities.foreign_advice), list[str]()
         self._window = Chunk.empty(0, engine.sample_rate)
@@ -118,7 +119,8 @@ class LiveSession:
         """After a long pause, what came before is no help to the model."""
         utterances = self._open_speech()
         onset = utterances[0][0] if utterances else len(self._window.speech)
-        if not self._context or onset - self._frame(self._context[-1].end) >= LONG_PAUSE:
+        pause = onset - self._frame(self._context[-1].end) if self._context else LONG_PAUSE
+        if pause >= LONG_PAUSE or onset >= self._longest:
             self._cut(max(0, onset - MARGIN))
         if not utterances:
             self._decoded_s = self._window.end_s
@@ -127,7 +129,7 @@ class LiveSession:
         """Make final every word up to the frame at which an utterance ends."""
         first = max(0, self._frame(self._closed_s))
         heard = self._window.speech[first:end].sum() >= MIN_SPEECH or self._tentative
-        words = self._decode(min(end + MARGIN, len(self._window.speech))) if heard else []
+        words = self._decode(min(end + MARGIN, self._longest)) if heard else []
         self._closed_s = self._window.start_s + end * FRAME_S
         # If the model now hears nothing, the words that it showed are a better guess.
         finals = self._commit(words or self._shown_before(math.inf), closes=True)
@@ -190,17 +192,17 @@ class LiveSession:
 
     def _shorten(self, end_s: float) -> None:
         """Cut the window between two final words, at a sentence's end or a pause if possible."""
-        window, context = self._window, self._context
-        if end_s - window.start_s <= _WINDOW_S:
+        if end_s - self._window.start_s <= self._window_s:
             return
-        open_s = self._tentative[0].start if self._tentative else end_s - _PATIENCE_S
+        context, context_s = self._context, _CONTEXT_SHARE * self._window_s
+        earliest_s = end_s - self._window_s + context_s
         gaps = [
             (ends_sentence(before.word), after.start - before.end, (before.end + after.start) / 2)
             for before, after in itertools.pairwise(context)
-            if end_s - _WINDOW_S + _CONTEXT_S <= after.start <= context[-1].end - _CONTEXT_S
+            if earliest_s <= after.start <= context[-1].end - context_s
         ]
-        cut_s = max(gaps)[2] if gaps else min(open_s, end_s - _WINDOW_S + _CONTEXT_S)
-        self._cut(max(1, self._frame(cut_s)))
+        open_s = self._tentative[0].start if self._tentative else earliest_s
+        self._cut(max(1, self._frame(max(gaps)[2] if gaps else min(open_s, earliest_s))))
 
     def _cut(self, frame: int) -> None:
         self._window = self._window.after(frame)
