@@ -11,6 +11,8 @@ import torch
 
 from benchmarks.random_models import LETTERS, birnn, read_whisper, save_whisper, sound
 from speech.decoding.hotwords import Hotwords
+from speech.engines.options import Options
+from speech.engines.parakeet import ParakeetEngine
 from speech.models.birnn.config import BiRNNConfig, SearchConfig
 from speech.models.birnn.search import search
 from speech.models.checkpoint import Checkpoint, shipped_model
@@ -62,6 +64,19 @@ class Agreement:
     def setUp(self):
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
         self.enterContext(mock.patch.dict(os.environ, SPEECH_CACHE=str(self.folder)))
+
+    def test_parakeet(self):
+        pytest.importorskip("transformers")
+        from tests.parakeets import random_checkpoint
+
+        folder, samples = random_checkpoint(self.folder), sound(20_000)
+        kinds = (self.device, torch.float32), (self.device, torch.float16), (CPU, torch.float32)
+        engines = [ParakeetEngine(folder, *kind) for kind in kinds]
+        clips = [engine.encode(samples.numpy()) for engine in engines]
+        for engine, clip in zip(engines, clips, strict=True):
+            close(clip.frames, clips[-1].frames, 0.1)
+            (found,) = engine.decode([clip], ["ru"], Options(language="ru", hotwords=["ab"]))
+            assert found.words
 
     def test_whisper(self):
         folder, clips = save_whisper(self.folder, 64, 2, 200), [sound(20_000), sound(9000, 1)]

@@ -4,6 +4,7 @@ import asyncio
 import collections
 import contextlib
 import functools
+import logging
 import threading
 from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import Future, InvalidStateError
@@ -21,6 +22,8 @@ from speech.serve.upload import Upload
 from speech.transcribe.recognizer import Recognizer
 
 _SHORT_BATCH = 8  # more shares the decoder's passes further, and keeps the first one waiting
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,8 @@ class Transcriber:
         changes = {name: value for name, value in given.items() if value}
         # OpenAI's clients send the whole transcript so far, and expect its end to be used.
         if "initial_prompt" in changes:
+            if not self.engine.capabilities.prompts:
+                _log.warning("a client's prompt was ignored: only Whisper can follow one")
             changes["initial_prompt"] = self.engine.prompt_tail(changes["initial_prompt"])
         if "speakers" in changes:
             changes["speaker_model"] = self._speaker_model
@@ -179,4 +184,6 @@ def _settle(request: _Request, outcome: Transcript | Exception) -> None:
         if isinstance(outcome, Exception):
             request.result.set_exception(outcome)
         else:
+            for warning in outcome.warnings:  # most of the answers' formats have no place for one
+                _log.warning("%s", warning)
             request.result.set_result(outcome)

@@ -54,7 +54,7 @@ class FrozenParakeet:
             lambda features: _tabulated(load_parakeet(folder))(features),
             [[torch.zeros(1, n * own.subsampling_factor, own.num_mel_bins)] for n in (2, 3)],
             hub.cache_entry(folder, "encoder"),
-            scale_rows=False,  # it is given one clip a call
+            scale_rows=False,  # it takes one clip a call, and a scale for each row gains nothing
         )
         predictor = Graph(
             lambda *step: load_parakeet(folder).predictor(*step),
