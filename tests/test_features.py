@@ -84,7 +84,8 @@ def test_the_cache_is_keyed_by_weights_padding_augmentation_and_audio(tmp_path, 
     assert all(map(torch.equal, first, [feature_cache.cached(*case) for case in cases]))
     assert len(computed) == len(cases)
     for path in tmp_path.rglob("*.npy"):
-        path.write_bytes(path.read_bytes()[:200])
+        content = path.read_bytes()
+        path.write_bytes(content[:200] + bytes(64) + content[264:])
     assert torch.equal(feature_cache.cached(*cases[0]), first[0])
     soundfile.write(clip.path, spoken("garden"), RATE)
     assert not torch.equal(feature_cache.cached(*cases[0]), first[0])

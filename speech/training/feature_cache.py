@@ -2,11 +2,13 @@
 
 import contextlib
 import hashlib
+import io
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import torch
+import xxhash
 from torch import Tensor
 
 from speech.audio.augmentation import Change
@@ -15,6 +17,7 @@ from speech.errors import AudioError
 from speech.files import atomic_path, cache_dir, file_identity
 from speech.models.birnn.features import Features
 
+_CHECKSUM_BYTES = 8
 _elsewhere: list[Path] = []
 
 
@@ -45,11 +48,15 @@ def cached(features: Features, utterance: Utterance, change: Change) -> Tensor:
         / name[:2]
         / f"{name}.npy"
     )
-    with contextlib.suppress(OSError, ValueError, EOFError):  # absent or damaged
-        return torch.from_numpy(np.load(path))
-    result = compute(features, utterance, change)
-    with atomic_path(path) as partial, partial.open("wb") as file:
-        np.save(file, result.numpy())
+    with contextlib.suppress(OSError):
+        stored = path.read_bytes()
+        content, checksum = stored[:-_CHECKSUM_BYTES], stored[-_CHECKSUM_BYTES:]
+        if xxhash.xxh3_64_digest(content) == checksum:
+            return torch.from_numpy(np.load(io.BytesIO(content)))
+    result, buffer = compute(features, utterance, change), io.BytesIO()
+    np.save(buffer, result.numpy())
+    with atomic_path(path) as partial:
+        partial.write_bytes(buffer.getvalue() + xxhash.xxh3_64_digest(buffer.getvalue()))
     return result
 
 
