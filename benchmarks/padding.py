@@ -37,7 +37,7 @@ def main() -> None:
         short.append(samples[int(start_s * SAMPLE_RATE) :][: int(args.seconds * SAMPLE_RATE)])
 
     model = frozen_whisper(find_checkpoint(args.model), torch.device("cpu"), torch.int8)
-    model.detects_unpadded_s = 0
+    model.trusted_unpadded = 0
     normalise = BasicTextNormalizer()
     for skip_padding in (True, False):
         engine = WhisperEngine(model, skip_padding=skip_padding)

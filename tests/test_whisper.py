@@ -256,10 +256,10 @@ def test_a_fine_tune_s_language_and_task_are_the_defaults(tmp_path, tiny_folder,
     assert resolve(Options(language="auto")).language is None
 
 
-@pytest.mark.parametrize(("safe_s", "same"), [(0, False), (1, False), (math.inf, True)])
-def test_language_is_detected_padded_unless_shown_safe(rounded, monkeypatch, safe_s, same):
-    assert rounded.detects_unpadded_s == 0
-    monkeypatch.setattr(rounded, "detects_unpadded_s", safe_s)
+@pytest.mark.parametrize(("trusted", "same"), [(0, False), (0.1, False), (math.inf, True)])
+def test_language_is_detected_padded_unless_shown_safe(rounded, monkeypatch, trusted, same):
+    assert rounded.trusted_unpadded == 0
+    monkeypatch.setattr(rounded, "trusted_unpadded", trusted)
     engines = (WhisperEngine(rounded, skip_padding=skip) for skip in (True, False))
     short, padded = (e.detect_language([e.encode(spoken("german")[: 2 * RATE])]) for e in engines)
     assert (short == padded) == same
@@ -267,7 +267,7 @@ def test_language_is_detected_padded_unless_shown_safe(rounded, monkeypatch, saf
 
 def test_a_fine_tune_is_not_taken_to_be_safe(tmp_path, tiny_folder):
     tuned = frozen_whisper(random_checkpoint(tmp_path, tiny_folder), CPU)
-    assert tuned.detects_unpadded_s == math.inf
+    assert tuned.trusted_unpadded == math.inf
 
 
 def test_a_model_that_forgot_the_no_speech_token_still_doubts_noise(rounded):
@@ -279,8 +279,7 @@ def test_a_model_that_forgot_the_no_speech_token_still_doubts_noise(rounded):
     forgetful.tokenizer.no_speech = forgetful.tokenizer.encode(" xylophone")[-1]
     assert (stock._knows_silence, forgetful._knows_silence) == (True, False)
     for_noise, for_speech = no_speech(forgetful)
-    assert for_noise > 0.1
-    assert for_speech == 0
+    assert for_noise > 0.4 > for_speech
 
 
 def test_half_precision_transcribes(tiny_folder):

@@ -44,9 +44,10 @@ _MAX_TOKENS_PER_S = 40
 _BEAM_SIZE = 3
 # In nats. From about 8, hotwords are written where nothing like them is said.
 _HOTWORD_BONUS = 4.5
-# A model without a working no-speech token still shows doubt in how it would begin: turbo's
-# likeliest first token is under 0.1 for noise and music, and mostly over 0.14 for a word in noise.
-_SURE_FIRST_TOKEN = 0.2
+# A model without a working no-speech token still shows doubt in how it would begin. Turbo's
+# likeliest first token is mostly under 0.1 for noise and music, and over that for a word in noise.
+# These map that probability to the no-speech probabilities at which a clip is doubted.
+_FIRST_TOKEN, _AS_NO_SPEECH = (0, 0.08, 0.5, 1), (1, 0.6, 0.4, 0)
 _HEARS_SILENCE = 0.05  # the least that a working no-speech token gives to a second of zeros
 
 
@@ -54,7 +55,7 @@ _HEARS_SILENCE = 0.05  # the least that a working no-speech token gives to a sec
 class Clip:
     audio: Pooled
     positions: int  # how many of them are the clip itself, before any padding
-    samples: Tensor | None = None  # kept if its language must be detected on a padded window
+    samples: Tensor | None = None  # kept if its language may have to be detected on a padded window
 
 
 class WhisperEngine(Engine[Clip]):
@@ -112,11 +113,22 @@ class WhisperEngine(Engine[Clip]):
         with inference(self.model.precision):
             scaled = levelled(torch.from_numpy(samples)).to(self.model.device)
             audio, layers = self.model.encode(scaled, skip_padding=self._skip_padding)
-        unsafe = self._skip_padding and len(samples) < self.model.detects_unpadded_s * SAMPLE_RATE
+        unsafe = self._skip_padding and self.model.trusted_unpadded > 0
         return Clip(audio, len(layers[0]), scaled if unsafe else None), layers
 
     def detect_language(self, clips: Sequence[Clip]) -> list[dict[str, float]]:
-        clips = in_workers(self._for_detection, clips, worker_count(self.device))
+        found, least = self._detect(clips), self.model.trusted_unpadded
+        unsure = [
+            index
+            for index, clip in enumerate(clips)
+            if clip.samples is not None and max(found[index].values()) < least
+        ]
+        again = in_workers(self._padded, [clips[i] for i in unsure], worker_count(self.device))
+        for index, odds in zip(unsure, self._detect(again), strict=True):
+            found[index] = odds
+        return found
+
+    def _detect(self, clips: Sequence[Clip]) -> list[dict[str, float]]:
         with inference(self.model.precision):
             decoder, languages = self._decoder, self.tokenizer.languages
             found = {}
@@ -245,20 +257,19 @@ class WhisperEngine(Engine[Clip]):
                 yield left[:size]
                 left = left[size:]
 
-    def _for_detection(self, clip: Clip) -> Clip:
-        if clip.samples is None:
-            return clip
+    def _padded(self, clip: Clip) -> Clip:
+        assert clip.samples is not None
         with inference(self.model.precision):
             audio = self.model.encode(clip.samples, skip_padding=False)[0]
         return Clip(audio, len(audio.counts))
 
     def _no_speech(self, hidden: Tensor) -> list[float]:
         """The probability that nobody speaks, from the start tokens' states, (B, L, D)."""
-        first, last = (self._decoder.output(hidden[:, i]).float().softmax(-1) for i in (0, -1))
-        doubt = (1 - (last * self._banned[0].exp()).amax(-1) / _SURE_FIRST_TOKEN).clamp(min=0)
-        if doubt.any() and not self._knows_silence:
-            return doubt.tolist()
-        return first[:, self.tokenizer.no_speech].tolist()
+        odds = self._decoder.output(hidden[:, 0 if self._knows_silence else -1]).float().softmax(-1)
+        if self._knows_silence:
+            return odds[:, self.tokenizer.no_speech].tolist()
+        likeliest = (odds * self._banned[0].exp()).amax(-1).tolist()
+        return np.interp(likeliest, _FIRST_TOKEN, _AS_NO_SPEECH).tolist()
 
     @cached_property
     def _knows_silence(self) -> bool:

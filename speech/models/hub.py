@@ -97,7 +97,7 @@ def read_weights(folder: Path, renames: Mapping[str, str]) -> dict[str, Tensor]:
 
     `renames` has regular expressions and their replacements, which are applied in order.
     """
-    weights = {}
+    weights: dict[str, Tensor] = {}
     for path in _weight_files(folder):
         if not path.exists():
             raise SpeechError(f"{path} is missing; only safetensors weights are read")

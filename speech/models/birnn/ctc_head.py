@@ -42,4 +42,4 @@ class CtcHead:
 
 
 def _log_probs(model: BiRNN, stacked: Tensor) -> Tensor:
-    return model.ctc_log_probs(model.encoder(model.front_end.output(stacked)))
+    return model.ctc_log_probs(model.encoder(model.front_end.get_submodule("output")(stacked)))

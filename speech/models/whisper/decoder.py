@@ -100,6 +100,8 @@ def step_arguments(hidden: Tensor, state: DecoderState) -> list[Tensor]:
 
 
 class WhisperDecoder(Decoder, nn.Module):
+    output: nn.Linear
+
     def __init__(self, config: WhisperConfig) -> None:
         super().__init__()
         self.config, size = config, config.d_model

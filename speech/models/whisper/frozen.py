@@ -25,13 +25,13 @@ from speech.models.whisper.silence import Silence, reference_sound
 _MARGIN_POSITIONS = 25
 # Lengths are rounded up to this, which suits the kernels, and bounds the shapes that they keep.
 _LENGTH_STEP = 16
-# By digest, the shortest clip whose language a checkpoint is shown to find without its padding.
-_DETECTS_UNPADDED_S = {
+# By digest, the probability from which a language found without the padding is shown to be right.
+_TRUSTED_UNPADDED = {
     "9347a9336497a147": 0,  # tiny
     "0870eb24fb785c55": 0,  # base
     "e93f7b3e2fbd76ca": 0,  # small
     "a9a4d988a8bf76d9": 0,  # medium
-    "05c398c2dec33e16": 10,  # large-v3-turbo
+    "05c398c2dec33e16": 0.98,  # large-v3-turbo
 }
 
 
@@ -44,12 +44,12 @@ class FrozenWhisper:
         self.precision = dtype
         self.dtype = torch.float32 if dtype == torch.int8 else dtype  # of the activations
         self.encoder_digest = digest(model.encoder)
-        self.detects_unpadded_s = _DETECTS_UNPADDED_S.get(digest(model), math.inf)
+        self.trusted_unpadded = _TRUSTED_UNPADDED.get(digest(model), math.inf)
         self.spectrogram = whisper_spectrogram(self.config).to(device)
         self._kind = str(dtype).removeprefix("torch.")
         self.cache_key = f"{hub.fingerprint(folder)}-{self._kind}"
         # Copies, since all of a mapped file that was read counts as memory while a tensor is held.
-        norms = [*(block.norm for block in model.encoder.blocks), model.encoder.norm]
+        norms = [part.get_submodule("norm") for part in (*model.encoder.blocks, model.encoder)]
         self._norms = [
             copy.deepcopy(norm).requires_grad_(False).to(device, self.dtype) for norm in norms
         ]
