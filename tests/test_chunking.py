@@ -164,6 +164,7 @@ def test_stitching_keeps_the_words_that_the_second_chunk_skipped():
     ("first", "second", "segments"),
     [
         ("We left and", "Tom stayed.", ["We left and Tom stayed."]),
+        ("We left, as", "You know you did.", ["We left, as you know you did."]),
         ("We left early.", "to see Tom.", ["We left early to see Tom."]),
         ("We left early.", "Tom stayed.", ["We left early.", "Tom stayed."]),
     ],

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from speech.formats.segments import Segment, Word
-from speech.text.words import ends_sentence, word_breaks
+from speech.text.words import bare, ends_sentence, word_breaks
 from speech.transcribe.chunking import MAX_OVERLAP_S, Chunk
 from speech.transcribe.stitching import stitch
 
@@ -65,11 +65,17 @@ class Assembler:
 
 
 def _joined(before: list[Word], after: list[Word]) -> list[Word]:
-    """A model ends almost every chunk with a stop, but begins one in a sentence with no capital."""
-    last, first = before[-1], after[0] if after else None
-    if first and first.word.lstrip()[:1].islower() and first.start - last.end < SEGMENT_PAUSE_S:
+    """A model tends to write each chunk as whole sentences. Either side may show that it is not."""
+    if not after or after[0].start - before[-1].end >= SEGMENT_PAUSE_S:
+        return before + after
+    last, first = before[-1], after[0]
+    if first.word.lstrip()[:1].islower():
         last = replace(last, word=re.sub(r"(?<=[^\W\d_]{3})\.+$", "", last.word))
-    return [*before[:-1], last, *after]
+    elif last.word[-1].isalpha() or last.word.endswith(","):
+        # A word that is also written small nearby is no name.
+        small = {bare(word.word) for word in before + after if word.word.islower()}
+        first = replace(first, word=first.word.lower()) if bare(first.word) in small else first
+    return [*before[:-1], last, first, *after[1:]]
 
 
 def sentences(
