@@ -10,7 +10,7 @@ import openai
 import pydantic
 import pytest
 import soundfile
-from openai.types.audio import TranscriptionStreamEvent
+from openai.types.audio import TranscriptionDiarized, TranscriptionStreamEvent
 from openai.types.realtime import RealtimeServerEvent
 from websockets.exceptions import ConnectionClosedOK, InvalidStatus
 
@@ -70,6 +70,25 @@ def test_an_error_has_its_status_or_else_ends_the_stream(server):
         events = transcribe(strict, lying, stream=True)
         with pytest.raises(openai.APIError, match="over the limit of 50 s"):
             list(events)
+
+
+def test_speakers_are_marked_in_the_answer_and_in_the_stream(server):
+    audio, settings = flac(turns("river", "train")), {"response_format": "diarized_json"}
+    whole = transcribe(server, audio, **settings)
+    TranscriptionDiarized.model_validate(whole.to_dict())
+    assert whole.segments[0].speaker == "A"
+    assert "".join(segment.text for segment in whole.segments).strip() == whole.text
+
+    settings |= {"known_speaker_names": ["Host, retired"], "extra_body": {"speakers": 1}}
+    *events, done = transcribe(server, audio, stream=True, **settings)
+    for event in (*events, done):
+        STREAMED.validate_python(event.to_dict())
+    deltas, segments = events[::2], events[1::2]
+    assert [delta.segment_id for delta in deltas] == [segment.id for segment in segments]
+    assert {segment.speaker for segment in segments} == {"Host, retired"}
+    assert done.text == whole.text
+    text = transcribe(server, audio, **settings | {"response_format": "text"})
+    assert text.startswith("Host, retired")
 
 
 def connect(server, key="none"):
