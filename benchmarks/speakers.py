@@ -4,6 +4,7 @@ Both diarisers label the same words, which `base` recognises, by the same rule.
 """
 
 import argparse
+import itertools
 import statistics
 from collections.abc import Sequence
 from pathlib import Path
@@ -29,7 +30,7 @@ def wrong_words(segments: Sequence[Segment], reference: Sequence[Turn]) -> tuple
     for segment in segments:
         for word in segment.words:
             shared = np.array([min(word.end, t.end) - max(word.start, t.start) for t in reference])
-            for name in {reference[i].speaker for i in np.flatnonzero(shared == shared.max())}:
+            for name in {t.speaker for t in itertools.compress(reference, shared == shared.max())}:
                 right[labels.index(str(segment.speaker)), speakers.index(name)] += 1
     total = sum(len(segment.words) for segment in segments)
     return total - int(right[linear_sum_assignment(right, maximize=True)].sum()), total

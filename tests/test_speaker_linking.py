@@ -1,4 +1,5 @@
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -50,6 +51,12 @@ def test_the_count_is_found_or_obeyed(count):
 def test_labels_hold_over_a_long_recording_and_a_rare_voice_is_kept():
     people = [0, 1, 1, *[0] * 200, 2, 2, *[0] * 300, 1]
     assert partition(speakers_of(pieces_of(people), None)) == np.repeat(people, 3).tolist()
+
+
+def test_sounds_that_recur_do_not_become_speakers():
+    once = pieces_of([0, 1] * 4)
+    looped = [replace(piece, window=piece.window + 9 * i) for i in range(20) for piece in once]
+    assert len(set(speakers_of(looped, None))) == 2
 
 
 def test_fewer_pieces_than_speakers():

@@ -1,4 +1,4 @@
-"""The diarisation error rate, as NIST's md-eval and pyannote.metrics define it."""
+"""The diarisation error rate, as in NIST's Rich Transcription evaluations."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence

@@ -64,6 +64,7 @@ def markdown(segments: Iterable[Segment]) -> Iterator[str]:
 
 def word_document(segments: Iterable[Segment], title: str) -> bytes:
     import docx
+    from docx.oxml.parser import OxmlElement
 
     def legal(text: str) -> str:
         return re.sub("[\ud800-\udfff\ufffe\uffff]", "\ufffd", text)  # XML cannot hold these
@@ -79,7 +80,7 @@ def word_document(segments: Iterable[Segment], title: str) -> bytes:
         said = written.add_run(legal(paragraph.text))
         if is_right_to_left(paragraph.text):
             said.font.rtl = True
-            written._p.get_or_add_pPr().append(docx.oxml.OxmlElement("w:bidi"))
+            written._p.get_or_add_pPr().append(OxmlElement("w:bidi"))
     content = io.BytesIO()
     document.save(content)
     return content.getvalue()

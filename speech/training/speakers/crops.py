@@ -71,8 +71,8 @@ def _cached(
             names, frames = _encode(part, blocks, scenery, np.random.default_rng(start))
             header = {"voices": names, "lengths": [len(crop) for crop in frames]}
             write_tensors(path, {"frames": torch.cat(frames or [torch.zeros(0)])}, header)
-        tensors, header = read_tensors(path)
-        yield from zip(header["voices"], tensors["frames"].split(header["lengths"]), strict=True)
+        tensors, stored = read_tensors(path)
+        yield from zip(stored["voices"], tensors["frames"].split(stored["lengths"]), strict=True)
 
 
 def _takes(utterances: Sequence[Utterance]) -> Iterator[_Take]:

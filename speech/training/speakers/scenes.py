@@ -61,7 +61,7 @@ class Scenery:
             spectrum = np.fft.rfft(crop, size) * _colour(size, config.colour_db, chance)
             if decay_s:
                 spectrum *= np.fft.rfft(_room(decay_s, chance), size)
-            placed = np.fft.irfft(spectrum)[: len(crop) + _ECHO]
+            placed = np.fft.irfft(spectrum).astype(np.float32)[: len(crop) + _ECHO]
             scene[start : start + len(placed)] += _at_level(placed, chance.uniform(-8, 0))
             start += len(crop)
         scene = _at_level(scene[:start], 0)

@@ -42,13 +42,13 @@ class VoicePairs:
         self._ids = {name: index for index, name in enumerate(voices)}
         most = max(map(len, voices.values()))
         # A voice's examples are far apart, since the first epoch takes them in order.
-        self.names = [
+        self.names: Sequence[str] = [
             name
             for skipped in range(0, most, _CROPS_FOR_AN_EXAMPLE)
             for name, crops in voices.items()
             if len(crops) >= skipped + 2
         ]
-        self.sizes = [1.0] * len(self.names)
+        self.sizes: Sequence[float] = [1.0] * len(self.names)
         self.digest = hashlib.sha256(repr(self.names).encode()).hexdigest()
 
     def batch(self, indices: Sequence[int], epoch: int) -> Batch:

@@ -37,7 +37,8 @@ def attributed(segments: Sequence[Segment], turns: Sequence[Turn]) -> Iterator[S
     ends = np.array([turn.end for turn in turns])
     for segment in segments:
         gaps_s = np.maximum(starts - segment.end, segment.start - ends)
-        near = [turns[index] for index in np.flatnonzero(gaps_s <= max(_REACH_S, gaps_s.min()))]
+        close = np.flatnonzero(gaps_s <= max(_REACH_S, gaps_s.min()))
+        near = [turns[index] for index in close.tolist()]
         edges = [0, *word_breaks([word.word for word in segment.words]), len(segment.words)]
         words = [segment.words[start:stop] for start, stop in itertools.pairwise(edges)]
         said = zip(_speakers(words, near, segment.language), words, strict=True)

@@ -21,6 +21,9 @@ _SURE_S = 0.5  # a shorter piece is given a speaker, but does not found one
 _HALF_WEIGHT_S = 2.0  # a vector grows surer with its length, though more and more slowly
 _GAP = 0.06  # the least between speakers. Lower splits a person; higher joins two who sound alike.
 _DOUBT = 5  # times its noise is taken from a gap, since alike pieces were chosen for each cluster
+# Some noise does not average out: the same word sounds alike each time. So past this weight, about
+# two minutes, a cluster is doubted by its share. The limit lets a rare but distinct voice through.
+_LONG_WEIGHT, _MOST_DOUBT = 45, 0.45
 _TRACK_GAP = 0.05  # added where the segmentation always tells two clusters apart, or taken away
 _TRACK_PULL = 0.03  # of the other pieces of a track, on a piece's speaker
 _USUAL_NOISE = 0.1  # stands in until a recording shows its own
@@ -53,7 +56,7 @@ class _Voices:
         self._weights = self._clear_s / (self._clear_s + _HALF_WEIGHT_S)
         places = [(piece.channel or 0, piece.window) for piece in pieces]
         self._windows = np.unique(places, axis=0, return_inverse=True)[1]
-        self._tracks = 3 * self._windows + [piece.track for piece in pieces]
+        self._tracks: Labels = 3 * self._windows + np.array([piece.track for piece in pieces])
         # The variance of a vector of weight one, from neighbours in a track.
         same = np.diff(self._tracks) == 0
         squares = np.square(np.diff(self._vectors, axis=0)).sum(1)
@@ -78,7 +81,9 @@ class _Voices:
         products = means @ means.T
         squares = products.diagonal()[:, None] + products.diagonal() - 2 * products
         sizes = 1 / (1 / weights[:, None] + 1 / weights)
-        gaps = (squares - _DOUBT * self._noise / sizes) / 2
+        doubts = _DOUBT * self._noise / sizes / 2
+        by_share = np.minimum(doubts * weights.sum() / _LONG_WEIGHT, _MOST_DOUBT)
+        gaps = squares / 2 - np.maximum(doubts, by_share)
         tracks, windows = (
             np.sqrt(self._totals(of, labels)) for of in (self._tracks, self._windows)
         )
