@@ -140,8 +140,8 @@ def test_evaluate_and_plot(cli, copier, tmp_path):
     assert "--lm is for speech" in cli("evaluate", copier, manifest, "--lm", "a.txt")[2]
 
 
-def test_a_model_of_the_wrong_kind_is_named(cli, copier, toy_model):
-    assert "not a text model" in cli("generate", toy_model, "hello")[2]
+def test_a_model_of_the_wrong_kind_is_named(cli, copier):
+    assert "not a text model" in cli("generate", "birnn-en", "hello")[2]
     assert "not a speech recogniser" in cli("transcribe", "a.wav", "--model", copier)[2]
 
 

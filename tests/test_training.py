@@ -11,6 +11,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from speech.cli.main import main
 from speech.models.birnn.model import BiRNN
 from speech.models.checkpoint import Checkpoint, trained_model
 from speech.nn.batches import plan
@@ -63,6 +64,13 @@ def test_the_clock_lowers_the_rate_only_of_a_run_that_is_late():
     assert learning_rate(timed, 999, 2, 594) == pytest.approx(free.learning_rate / 25)
 
 
+@pytest.fixture(scope="module")
+def whole(toy, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("whole")
+    assert main([*toy.train, "-o", str(folder), *SHORT]) == 0
+    return folder
+
+
 @pytest.mark.parametrize(
     ("owner", "name", "call"),
     [
@@ -72,14 +80,15 @@ def test_the_clock_lowers_the_rate_only_of_a_run_that_is_late():
         (RunFolder, "write_model", 1),
     ],
 )
-def test_an_interrupted_run_ends_with_the_same_weights(cli, toy, monkeypatch, owner, name, call):
-    assert cli(*toy.train, "-o", "whole", *SHORT)[0] == 0
+def test_an_interrupted_run_ends_with_the_same_weights(
+    cli, toy, whole, monkeypatch, owner, name, call
+):
     failing_on(monkeypatch, owner, name, [call], raising(KeyboardInterrupt))
     assert cli(*toy.train, "-o", "broken", *SHORT)[0] == 130
     status, _, err = cli(*toy.train, "-o", "broken", *SHORT)
     assert status == 0
     assert "resuming" in err
-    assert same_weights("whole", "broken")
+    assert same_weights(whole, "broken")
 
 
 def test_a_killed_process_resumes_to_the_same_weights(toy, tmp_path, monkeypatch):
