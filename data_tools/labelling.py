@@ -9,7 +9,7 @@ from speech.cli.console import progress_bar, report
 from speech.cli.process import start_torch
 from speech.data.manifest import Utterance, default_id
 from speech.data.screening import screen
-from speech.errors import SpeechError
+from speech.errors import AudioError, SpeechError
 from speech.formats.segments import AlignedWord, Word
 from speech.formats.transcript import Transcript
 from speech.text.words import ends_clause, ends_sentence
@@ -57,11 +57,13 @@ class _Labeller:
 
     def _transcribed(self, wholes: Sequence[Utterance]) -> Iterator[Utterance]:
         recordings = (whole.recording() for whole in wholes)
-        results = self._recognizer.transcribe_many(recordings, language=self._language)
+        results = self._recognizer.stream_many(recordings, language=self._language)
         bar = progress_bar(len(wholes), iterable=results, desc="labelling")
-        for whole, result in zip(wholes, bar, strict=True):
-            if isinstance(result, SpeechError):
-                self._rejects.add("that could not be decoded", f"{whole.id} ({result})")
+        for whole, transcription in zip(wholes, bar, strict=True):
+            try:
+                result = transcription.result()
+            except AudioError as error:
+                self._rejects.add("that could not be decoded", f"{whole.id} ({error})")
                 continue
             for warning in result.warnings:
                 report(f"warning: {whole.id}: {warning}")

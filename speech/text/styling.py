@@ -54,8 +54,9 @@ def _twins(own: list[_Word], drafted: list[_Word]) -> dict[int, _Word]:
     """The drafted word that stands for each own one, where there is such a word."""
     said, heard = ([bare(word.letters) for word in words] for words in (own, drafted))
     twins: dict[int, _Word] = {}
-    for _, start, stop, first, end in Levenshtein.opcodes(said, heard):
-        twins.update(zip(range(start, stop), drafted[first:end], strict=False))
+    for edit in Levenshtein.opcodes(said, heard):
+        theirs = drafted[edit.dest_start : edit.dest_end]
+        twins.update(zip(range(edit.src_start, edit.src_end), theirs, strict=False))
     return twins
 
 

@@ -35,16 +35,15 @@ def build_task(name: str, changes: dict[str, Any], data: Path, device: torch.dev
     if kind is None:
         raise SpeechError(f"{name}: kind must be one of {', '.join(_KINDS)}")
     recipe = validated(kind, nested(values | changes), name)
-    if isinstance(recipe, WhisperRecipe):
-        torch.manual_seed(recipe.training.seed)
-        return whisper_task(recipe, data, device)
     init = None
-    if recipe.init:
+    if recipe.init and not isinstance(recipe, WhisperRecipe):
         init = Checkpoint.load(trained_model(recipe.init) or Path(recipe.init).expanduser())
         if init.kind != recipe.kind and (init.kind, recipe.kind) != ("phones", "trigger"):
             raise SpeechError(f"{recipe.init} is a {init.kind} model, and {name} is {recipe.kind}")
         recipe = validated(kind, nested(inherited(init, recipe.kind, values) | changes), name)
     torch.manual_seed(recipe.training.seed)
+    if isinstance(recipe, WhisperRecipe):
+        return whisper_task(recipe, data, device)
     if isinstance(recipe, TextRecipe):
         return text_task(recipe, data, init)
     if isinstance(recipe, PhoneRecipe):

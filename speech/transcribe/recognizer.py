@@ -96,7 +96,7 @@ class Recognizer:
 
     def align(
         self,
-        audio: Audio,
+        audio: "Audio | Recording",
         text: str | os.PathLike[str],
         *,
         sample_rate: int | None = None,
