@@ -3,7 +3,6 @@
 import asyncio
 import collections
 import contextlib
-import functools
 import logging
 import threading
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -93,9 +92,11 @@ class Transcriber:
     async def follow(self, upload: Upload, options: Options) -> AsyncIterator[Update]:
         """A first `Progress` once the file has been opened, and the `Transcript` last."""
         updates: asyncio.Queue[Update | None] = asyncio.Queue()
-        tell = functools.partial(
-            asyncio.get_running_loop().call_soon_threadsafe, updates.put_nowait
-        )
+        loop = asyncio.get_running_loop()
+
+        def tell(update: Update) -> None:
+            loop.call_soon_threadsafe(updates.put_nowait, update)
+
         upload.arrives = True  # which makes the rounds short, as for any text that is awaited
         work = asyncio.create_task(self.transcribe(upload, options, tell))
         work.add_done_callback(lambda _: updates.put_nowait(None))
