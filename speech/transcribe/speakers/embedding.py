@@ -25,6 +25,8 @@ from speech.transcribe.speakers.segmentation import RATE, STEP
 Vectors = NDArray[np.floating]
 Steps = NDArray[np.intp]
 
+# torch keeps a kernel for each shape, and those would fragment the heap as the hours go by.
+_LENGTH_STEP = 56
 _BANDS, _FRAME, _FFT = 80, 400, 512
 _FEWEST_FRAMES = 50  # these networks pool over time, and fail on very little of it
 
@@ -56,7 +58,9 @@ class HeadEmbedder:
         frames = self._blocks(torch.from_numpy(np.pad(samples, (0, -len(samples) % FRAME_SAMPLES))))
         with inference(self._dtype):
             crops = [frames[np.unique(steps * STEP // FRAME_SAMPLES)] for steps in stretches]
-            return self._head.embed(*padded(crops)).numpy()
+            batch, lengths = padded(crops)
+            batch = torch.nn.functional.pad(batch, (0, 0, 0, -batch.shape[1] % _LENGTH_STEP))
+            return self._head.embed(batch, lengths).numpy()
 
 
 class OnnxEmbedder:
