@@ -25,7 +25,7 @@ class TextLanguages:
         with cached(entry, self._write) as folder:
             tables = [np.load(folder / f"{name}.npy", mmap_mode="r") for name in _TABLES]
         weights, biases, classes, *automaton = tables
-        moves, outputs, rows = map(memoryview, automaton)  # these give Python's integers
+        moves, outputs, rows = (table.data for table in automaton)  # these give Python's integers
         self._identifier = LanguageIdentifier(
             weights, biases, classes.tolist(), moves, outputs, norm_probs=True, tk_row=rows
         )
