@@ -16,7 +16,7 @@ def add_recognition_arguments(parser: argparse.ArgumentParser) -> "argparse._Arg
     add = group.add_argument
     add("--language", help="a code or an English name (default: follow the speech)")
     add("--hotwords", action="append", metavar="A,B", help="names and jargon to favour")
-    add("--beam-size", type=positive, metavar="N", help="1 is greedy (default: 3 for Whisper)")
+    add("--beam-size", type=positive, metavar="N", help="1 is greedy (default: 3; Parakeet 4)")
     add("--no-skip-padding", action="store_true", help="pad every clip to 30 s, which is slower")
     add("--no-ctc", action="store_true", help="use Whisper base without its CTC head")
     add("--precision", default="auto", help="auto, float32, int8 (CPU) or float16 (CUDA)")

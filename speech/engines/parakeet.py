@@ -37,18 +37,18 @@ _SCRIPTS = dict.fromkeys(_LATIN.split(), "LATIN") | {
     "uk": "CYRILLIC",
 }
 _STRAY_LETTERS = 0.02  # the share of an English vocabulary that may be in another script
-_STEERED_BEAM_SIZE = 4  # with hotwords or a ban, the best first token is often a dead end
+_BEAM_SIZE = 4  # a twentieth slower than greedy, and it writes fewer stray words
 _HOTWORD_BONUS = 8.0  # in nats
 _ENGLISH_ODDS = 4.0  # against each other language; these decide a reply of a word or two
 _SURE_SCORE = -0.25  # the mean log-probability below which a text is in doubt
-_FILLERS = {"ah", "hm", "hmm", "huh", "mhm", "mm", "mmhmm", "mmmm", "oh", "uh", "um", "yeah"}
+_FILLERS = {"ah", "hmm", "mm", "mmhmm", "mmmm", "oh", "thank", "uh", "um", "yeah", "you"}
 _WHISPER = "Whisper has 99 languages, so try --model turbo or small"
 
 
 @dataclass
 class Clip:
     frames: Tensor  # (T, D)
-    greedy: list[Emission] | None = None  # kept from detecting the language, for decoding
+    unsteered: list[Emission] | None = None  # kept from detecting the language, for decoding
 
 
 class ParakeetEngine(Engine[Clip]):
@@ -81,15 +81,15 @@ class ParakeetEngine(Engine[Clip]):
             return Clip(self.model.encode(torch.from_numpy(samples)))
 
     def detect_language(self, clips: Sequence[Clip]) -> list[dict[str, float]]:
-        return [self._text_languages.probabilities(self._text(it)) for it in self._greedy(clips)]
+        return [self._text_languages.probabilities(self._text(it)) for it in self._unsteered(clips)]
 
     def decode(
         self, clips: Sequence[Clip], languages: Sequence[str], options: Options
     ) -> list[Recognition]:
-        if options.hotwords or (options.beam_size or 1) > 1:
+        if options.hotwords or options.beam_size not in (None, _BEAM_SIZE):
             found = self._search(clips, options)
         else:
-            found = self._greedy(clips)
+            found = self._unsteered(clips)
         astray = [
             index
             for index, language in enumerate(languages)
@@ -103,13 +103,11 @@ class ParakeetEngine(Engine[Clip]):
                 found[index] = emissions
         return list(map(self._recognition, found))
 
-    def _greedy(self, clips: Sequence[Clip]) -> list[list[Emission]]:
-        new = [clip for clip in clips if clip.greedy is None]
-        with inference(self.model.precision):
-            found = transducer_search(self.model.transducer, [clip.frames for clip in new])
-        for clip, emissions in zip(new, found, strict=True):
-            clip.greedy = emissions
-        return [clip.greedy or [] for clip in clips]
+    def _unsteered(self, clips: Sequence[Clip]) -> list[list[Emission]]:
+        new = [clip for clip in clips if clip.unsteered is None]
+        for clip, emissions in zip(new, self._search(new, Options()), strict=True):
+            clip.unsteered = emissions
+        return [clip.unsteered or [] for clip in clips]
 
     def _search(
         self, clips: Sequence[Clip], options: Options, banned: Tensor | None = None
@@ -118,7 +116,7 @@ class ParakeetEngine(Engine[Clip]):
             return transducer_search(
                 self.model.transducer,
                 [clip.frames for clip in clips],
-                beam_size=options.beam_size or _STEERED_BEAM_SIZE,
+                beam_size=options.beam_size or _BEAM_SIZE,
                 hotwords=self._hotwords(options.hotwords),
                 banned=banned,
             )
