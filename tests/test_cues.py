@@ -41,6 +41,11 @@ def test_a_narrow_line_holds_one_word(marked):
     assert lines_of([segment], 1) == marked.split("|")
 
 
+@pytest.mark.parametrize("marked", UNSPACED)
+def test_a_long_text_breaks_as_its_sentences_do(marked):
+    assert unbreakable_parts(marked.replace("|", "") * 50) == marked.split("|") * 50
+
+
 def test_a_space_before_a_pause_does_not_start_the_next_cue_early():
     words = Word("เด็ก ", 0, 1, 1), Word("เล่น", 2, 3, 1)
     assert [cue.start for cue in cues([Segment(words)], 4, 1)] == [0, 2]

@@ -20,6 +20,7 @@ _LONGEST_STEM = 6  # characters, so that a run of words of one character can sti
 # Unicode's strict rules (UAX 14), keeping dictionary words whole. ICU offers that for Chinese
 # characters only under this locale, and the rules for other scripts are the same in every one.
 _LINE_RULES = "ja@lb=strict;lw=phrase"
+_WINDOW = 500  # characters at a time, since ICU takes quadratic time over text with no stops
 _SENTENCE_END = re.compile(
     "([.?!\u3002\uff1f\uff01\u061f\u06d4\u0964\u0589\u1362\u104b\u17d4])"
     "[\"'\u2019\u201c\u201d\u00ab\u00bb)\uff09\u300d\u300f\\s]*$"
@@ -67,6 +68,17 @@ def is_unspaced(text: str) -> bool:
 
 def unbreakable_parts(text: str) -> list[str]:
     """`text` cut wherever a line may break. A space goes with the part after it."""
+    parts, at = [], 0
+    while at < len(text):
+        found = _parts_in(text[at : at + _WINDOW])
+        if at + _WINDOW < len(text):  # the last words may go on past the window
+            found = found[: max(1, len(found) - 8)]
+        parts += found
+        at += sum(map(len, found))
+    return parts
+
+
+def _parts_in(text: str) -> list[str]:
     from icu4py.breakers import LineBreaker  # only scripts without spaces need its dictionaries
 
     cuts, at = [0], 0
