@@ -37,8 +37,10 @@ def calls(corpus: Path, out: Path) -> dict[str, list[Utterance]]:
         number, path = int(row["utteranceNumber"]), corpus / row["filePath"]
         name = "calls" if number >= FIRST_SENTENCE else f"telephone-{text}"
         if int(row["sessionNumber"]) % 4 == 2 and (name == "calls" or text in TELEPHONE_WORDS):
-            sound = soundfile.read(path, format="RAW", subtype="ULAW", samplerate=8000, channels=1)
-            sets.setdefault(name, []).append(saved(out / f"{path.stem}.wav", *sound, text))
+            sound, rate = soundfile.read(
+                path, format="RAW", subtype="ULAW", samplerate=8000, channels=1
+            )
+            sets.setdefault(name, []).append(saved(out / f"{path.stem}.wav", sound, rate, text))
     return sets
 
 

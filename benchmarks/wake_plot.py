@@ -56,6 +56,7 @@ def main() -> None:
                 str(setting), point, (side, 2), textcoords="offset points", color=line.get_color()
             )
     axes.set_xscale("symlog", linthresh=1)
+    axes.set_xticks([0, 0.5, 1, 2, 5, 10, 20])
     axes.xaxis.set_major_formatter("{x:g}")
     axes.set(xlabel="false alarms an hour, in read speech", ylabel="missed, with noise at 10 dB, %")
     axes.set(xlim=(-0.25, None), ylim=(0, None))
