@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import os
+import sys
 import threading
 import time
 from types import SimpleNamespace
@@ -47,11 +49,13 @@ def eventually(condition):
 
 def held_decoding(engine, monkeypatch, call=1):
     """That call of the engine waits for `go_on`. `counts` has the number of clips in each."""
-    held = SimpleNamespace(reached=threading.Event(), go_on=threading.Event(), counts=[])
+    held = SimpleNamespace(reached=threading.Event(), go_on=threading.Event())
+    held.counts, held.niceness = [], []
     decode = engine.decode
 
     def waiting(clips, *rest, **named):
         held.counts.append(len(clips))
+        held.niceness.append(sys.platform == "linux" and os.nice(0))
         if len(held.counts) == call:
             held.reached.set()
             held.go_on.wait(120)

@@ -186,6 +186,8 @@ def test_a_long_file_holds_no_one_up_and_stops_when_left(recognizer, monkeypatch
         first = post(server, OPENING + long + CLOSING)
         assert held.reached.wait(60)
         assert errors(TEXTS["river"], transcribe(server).text) == 0
+        long_niceness, short_niceness = held.niceness[:2]
+        assert long_niceness > short_niceness == os.nice(0)
         second = post(server, OPENING + long + CLOSING)
         eventually(lambda: len(open_files()) == 2)
         with pytest.raises(openai.RateLimitError, match="limit of 2 recordings"):

@@ -43,14 +43,7 @@ def in_workers(
     """`work` on each item. An error or Ctrl-C sets `abandoned`, and waits for the work begun."""
     if min(workers, len(items)) < 2:
         return list(map(work, items))
-    threads = graph_threads()
-
-    def take_share() -> None:
-        _set_own_threads(max(1, threads // workers))
-        # Workers share a graph's threads, and each of them also works on its own call.
-        _own.graph_threads = max(1, threads - workers + 1)
-
-    pool = ThreadPoolExecutor(workers, "speech-worker", take_share)
+    pool = ThreadPoolExecutor(workers, "speech-worker", take_share, (graph_threads(), workers))
     try:
         return list(pool.map(work, items))
     except BaseException:
@@ -59,6 +52,13 @@ def in_workers(
         raise
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def take_share(threads: int, workers: int) -> None:
+    """From now on, the calling thread is one of `workers` that have `threads` between them."""
+    _set_own_threads(max(1, threads // workers))
+    # Workers share a graph's threads, and each of them also works on its own call.
+    _own.graph_threads = max(1, threads - workers + 1)
 
 
 def graph_threads() -> int:

@@ -3,6 +3,7 @@
 import asyncio
 import collections
 import contextlib
+import functools
 from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 
 from speech.engines.options import Options
 from speech.formats.events import Final, Partial
+from speech.runtime.workers import graph_threads, take_share
 from speech.serve.limits import Places
 from speech.transcribe.live import LiveSession
 from speech.transcribe.recognizer import Recognizer
@@ -33,6 +35,8 @@ class Heard:
 
 
 OnHeard = Callable[[Heard], Awaitable[None]]
+_Step = Callable[[], list[Partial | Final]]
+_Run = Callable[[_Step], Awaitable[list[Partial | Final]]]
 
 
 class Live:
@@ -42,6 +46,7 @@ class Live:
         self.places = Places(sessions, "live sessions")
         self._recognizer = recognizer
         self._threads = ThreadPoolExecutor(sessions, "speech-live")
+        self._all_threads, self._steps = graph_threads(), 0
 
     @contextlib.asynccontextmanager
     async def stream(
@@ -51,20 +56,31 @@ class Live:
         session = await asyncio.to_thread(
             self._recognizer.live, sample_rate=rate, **options.keywords()
         )
-        stream = LiveStream(session, rate, self._threads, on_heard)
+        stream = LiveStream(session, rate, self._run, on_heard)
         try:
             yield stream
         finally:
             await stream.abandon()
 
+    async def _run(self, step: _Step) -> list[Partial | Final]:
+        """A step has all the cores if it is alone, and else a worker's share of them."""
+
+        def work() -> list[Partial | Final]:
+            take_share(self._all_threads, 2 if self._steps > 1 else 1)
+            return step()
+
+        self._steps += 1
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._threads, work)
+        finally:
+            self._steps -= 1
+
 
 class LiveStream:
     """The session gets what has arrived in one step, so a busy machine only updates less often."""
 
-    def __init__(
-        self, session: LiveSession, rate: int, threads: ThreadPoolExecutor, on_heard: OnHeard
-    ) -> None:
-        self.session, self._rate, self._threads, self._on_heard = session, rate, threads, on_heard
+    def __init__(self, session: LiveSession, rate: int, run: _Run, on_heard: OnHeard) -> None:
+        self.session, self._rate, self._run, self._on_heard = session, rate, run, on_heard
         self._waiting: collections.deque[NDArray[Any]] = collections.deque()
         self._waiting_bytes, self._taken_s = 0, 0.0
         self._work: asyncio.Task[None] | None = None
@@ -97,8 +113,8 @@ class LiveStream:
                 pieces.append(piece := self._waiting.popleft())
                 self._waiting_bytes -= piece.nbytes
                 self._taken_s += len(piece) / self._rate
-            await self._call(self.session.feed, np.concatenate(pieces))
+            await self._call(functools.partial(self.session.feed, np.concatenate(pieces)))
 
-    async def _call(self, method: Callable[..., list[Partial | Final]], *arguments: Any) -> None:
-        events = await asyncio.get_running_loop().run_in_executor(self._threads, method, *arguments)
+    async def _call(self, step: _Step) -> None:
+        events = await self._run(step)
         await self._on_heard(Heard(events, self._taken_s, self.session.speaking))

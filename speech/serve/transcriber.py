@@ -4,6 +4,8 @@ import asyncio
 import collections
 import contextlib
 import logging
+import os
+import sys
 import threading
 from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import Future, InvalidStateError
@@ -21,6 +23,7 @@ from speech.serve.upload import Upload
 from speech.transcribe.recognizer import Recognizer
 
 _SHORT_BATCH = 8  # more shares the decoder's passes further, and keeps the first one waiting
+_LONG_NICENESS = 10  # so that live sessions, wakes and commands come first on a busy machine
 
 _log = logging.getLogger(__name__)
 
@@ -59,7 +62,10 @@ class Transcriber:
         self.live = Live(Recognizer(engine), limits.live)
         self._defaults, self._speaker_model = defaults, speaker_model
         engine.resolve(defaults)
-        self._queues = {True: _Queue(engine, _SHORT_BATCH), False: _Queue(engine, 1)}
+        self._queues = {
+            True: _Queue(engine, _SHORT_BATCH),
+            False: _Queue(engine, 1, _LONG_NICENESS),
+        }
 
     def options(self, hotwords: Sequence[str] = (), **given: Any) -> Options:
         """The server's own, with what a client has set."""
@@ -115,11 +121,11 @@ class Transcriber:
 class _Queue:
     """A thread that takes requests in order, with any later ones that can share their batch."""
 
-    def __init__(self, engine: Engine[Any], batch_size: int) -> None:
+    def __init__(self, engine: Engine[Any], batch_size: int, niceness: int = 0) -> None:
         self._recognizer, self._batch_size, self._open = Recognizer(engine), batch_size, True
         self._waiting: collections.deque[_Request] = collections.deque()
         self._changed = threading.Condition()
-        threading.Thread(target=self._work, name="speech-transcriber", daemon=True).start()
+        threading.Thread(None, self._work, "speech-transcriber", [niceness], daemon=True).start()
 
     def add(self, request: _Request) -> Future[Transcript]:
         with self._changed:
@@ -137,7 +143,9 @@ class _Queue:
         with self._changed:
             self._waiting = collections.deque(r for r in self._waiting if r.result is not result)
 
-    def _work(self) -> None:
+    def _work(self, niceness: int) -> None:
+        if sys.platform == "linux":  # where it applies to this thread and those that it starts
+            os.nice(niceness)
         while self._open:
             self._run(self._next())
 
