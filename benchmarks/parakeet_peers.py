@@ -58,7 +58,9 @@ def export(checkpoint: str, folder: Path) -> None:
                 Part(part), example, path, input_names=names, dynamic_axes=varying, dynamo=False
             )
             kinds = ["MatMul", "Gemm", "LSTM"]
-            quantize_dynamic(path, folder / f"{part.__name__}.onnx", kinds, per_channel=True)
+            # Without VNNI, weights of the full range overflow the kernel's 16-bit sums.
+            output = folder / f"{part.__name__}.onnx"
+            quantize_dynamic(path, output, kinds, per_channel=True, reduce_range=True)
     from librosa.filters import mel
 
     np.save(folder / "mel.npy", mel(sr=RATE, n_fft=512, n_mels=config.encoder_config.num_mel_bins))
