@@ -105,7 +105,7 @@ class _Trainer:
         weights = sum(part.numel() for part in task.model.parameters() if part.requires_grad)
         self.monitor.say(
             f"{len(task.train.names)} training and {len(task.dev.names)} dev examples, "
-            f"{weights / 1e6:.2f} M weights to train, on {ranks.count()} x {self.device.type}"
+            f"{weights:,} weights to train, on {ranks.count()} x {self.device.type}"
         )
         if progress.step:
             self.monitor.say(f"resuming after epoch {progress.epoch}, at step {progress.step}")
