@@ -160,6 +160,7 @@ def test_filter_banks_are_kaldi_s():
     assert np.abs(filter_banks(torch.from_numpy(samples)).numpy() - wanted)[wanted > 0].max() < 0.02
 
 
+@pytest.mark.gpu
 def test_the_recipe_learns_a_toy_set(cli, tmp_path):
     rows = []
     for name, speed in itertools.product(NAMES[:2], (0.8, 1, 1.3)):

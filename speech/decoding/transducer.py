@@ -53,11 +53,10 @@ def transducer_search(
     beam_size: int = 1,
     hotwords: Hotwords | None = None,
     banned: Tensor | None = None,
-    blank_penalty: float = 0,
 ) -> list[list[Emission]]:
     """The best tokens for each of `clips`, which are the encoder's outputs, (T, D).
 
-    `banned`, (B, V), is true of tokens that a clip may not have. `blank_penalty` is in nats.
+    `banned`, (B, V), is true of tokens that a clip may not have.
     """
     hotword = hotwords.first if hotwords else None
     beams = [[_Hypothesis(model.first_state, hotword=hotword)] for _ in clips]
@@ -72,7 +71,6 @@ def transducer_search(
         scores = log_probs.clone()
         if banned is not None:
             scores = _without(scores, banned[[item for item, _ in rows]], model.blank)
-        scores[:, model.blank] -= blank_penalty
         if hotwords:
             bonuses = torch.stack([hotwords.scores(h.hotword) for _, h in rows if h.hotword])
             bonuses[:, model.blank] = 0
