@@ -1,4 +1,6 @@
+import ctypes
 import os
+import platform
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -122,6 +124,20 @@ def test_workers_share_a_graph(monkeypatch, large_bytes):
     assert torch.equal(
         torch.stack(in_workers(fast, batches, 2)), fast(batches.flatten(0, 1)).view(20, 3, 8)
     )
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="asks glibc what is allocated")
+def test_nothing_is_kept_for_each_new_length():
+    """What is kept lies between a training step's buffers, and so costs many times its size."""
+    mallinfo = ctypes.CDLL(None).mallinfo
+    mallinfo.restype = type("Info", (ctypes.Structure,), {"_fields_": [("n", ctypes.c_uint * 10)]})
+    layers = nn.Sequential(*(nn.Linear(8, 8) for _ in range(8)))
+    fast = Graph(lambda rows: layers(rows), [[torch.zeros(n, 8)] for n in (2, 3)], ENTRY)
+    fast(torch.ones(1000, 8))
+    in_use = mallinfo().n[7]
+    for length in range(1, 1000):
+        fast(torch.ones(length, 8))
+    assert ctypes.c_int(mallinfo().n[7] - in_use).value < 200_000
 
 
 def test_an_operation_that_cannot_be_traced_is_named():

@@ -16,6 +16,8 @@ def open_session(path: Path, threads: int = 1) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.enable_cpu_mem_arena = False  # each session's would stay at its own peak
+    # A plan is kept for every shape of input, in small pieces that split the heap's free memory.
+    options.enable_mem_pattern = False
     options.log_severity_level = 4  # errors are raised, and need not be printed too
     # Threads that spun on after a run would take the cores from whatever comes next.
     options.add_session_config_entry("session.force_spinning_stop", "1")
