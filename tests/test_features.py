@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 import soundfile
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
 from speech.audio.augmentation import AugmentConfig, Augmenter, Change
 from speech.audio.reading import Recording
@@ -36,7 +38,8 @@ def test_sound_above_the_corpus_band_and_level_do_not_change_mel_features():
 @pytest.mark.parametrize("kind", ["convolutions", "whisper"])
 def test_a_padded_batch_equals_its_clips_alone(kind, frame_ms):
     torch.manual_seed(0)
-    config = BiRNNConfig(front_end={"kind": kind, "frame_ms": frame_ms}, encoder={"size": 8})
+    front = {"kind": kind, "frame_ms": frame_ms, "blocks": 2}
+    config = BiRNNConfig(front_end=front, encoder={"size": 8})
     features = whisper() if kind == "whisper" else MelFeatures(config.front_end)
     model = BiRNN(config, Vocabulary.characters(["ab"]), features).eval()
     clips = [torch.randn(length, features.size) for length in (70, 1, 32, 33, 13)]
@@ -131,3 +134,15 @@ def test_a_span_is_that_part_of_the_whole(tmp_path, container, codec):
         assert len(part) == 96_000
         assert np.abs(part - expected).mean() < 0.1 * np.abs(expected).mean()
     assert not len(Recording(path, span_s=(500, 2)).read(48_000))
+
+
+@given(st.integers(1, 200), st.floats(0.01, 0.5))
+def test_a_warp_keeps_the_length_the_ends_and_the_order(frames, most):
+    ramp = torch.arange(frames)[:, None].expand(-1, 8).float()
+    warped = Augmenter(AugmentConfig(time_warp=most, frequency_warp=most)).mask(ramp, 10)
+    torch.testing.assert_close(warped[[0, -1]], ramp[[0, -1]])
+    steps = warped.diff(dim=0)
+    assert (
+        (steps > 0.99 * (1 - most) / (1 + most)) & (steps < 1.01 * (1 + most) / (1 - most))
+    ).all()
+    assert frames < 100 or not torch.equal(warped, ramp)

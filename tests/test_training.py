@@ -17,6 +17,7 @@ from speech.models.checkpoint import Checkpoint, trained_model
 from speech.nn.batches import plan
 from speech.text import ngram
 from speech.training.config import TrainingConfig, read_recipe, recipes
+from speech.training.optimizers import orthogonalized
 from speech.training.run_folder import RunFolder
 from speech.training.schedule import learning_rate
 from tests import toys
@@ -89,6 +90,29 @@ def test_an_interrupted_run_ends_with_the_same_weights(
     assert status == 0
     assert "resuming" in err
     assert same_weights(whole, "broken")
+
+
+def test_muon_and_residual_blocks_resume_to_the_same_weights(cli, toy, monkeypatch):
+    command = [*toy.train, *SHORT, "model.front_end.blocks=1", "augment.frequency_warp=0.1"]
+    assert cli(*command, "-o", "adamw")[0] == 0
+    command.append("training.optimizer=muon")
+    assert cli(*command, "-o", "whole")[0] == 0
+    failing_on(monkeypatch, BiRNN, "forward", [13], raising(KeyboardInterrupt))
+    assert cli(*command, "-o", "broken")[0] == 130
+    assert "resuming" in cli(*command, "-o", "broken")[2]
+    assert same_weights("whole", "broken")
+    assert not same_weights("whole", "adamw")
+
+
+@pytest.mark.parametrize("shape", [(16, 64), (96, 24), (20, 20)])
+@pytest.mark.parametrize("scale", [1e-3, 1e3])
+def test_muon_keeps_a_gradients_directions_and_evens_their_sizes(shape, scale):
+    torch.manual_seed(0)
+    left, _, right = torch.linalg.svd(torch.randn(shape), full_matrices=False)
+    sizes = scale * torch.logspace(0, -2, min(shape))
+    found = left.T @ orthogonalized(left * sizes @ right) @ right.T
+    torch.testing.assert_close(found, found.diag().diag(), atol=1e-3, rtol=0)
+    assert 0.6 < found.diag().min() < found.diag().max() < 1.3
 
 
 def test_a_killed_process_resumes_to_the_same_weights(toy, tmp_path, monkeypatch):

@@ -1,4 +1,5 @@
 import json
+import subprocess
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,6 +22,7 @@ from speech.text.styling import styled_like
 from speech.training.recognizers.student import Student
 from speech.training.transfer import trained_state
 from tests import toys
+from tests.test_trained_model import TORCHRUN
 from tests.test_training import failing_on, raising, same_weights
 
 DATA = Path(__file__).parent / "data"
@@ -86,6 +88,14 @@ def test_resuming_changes_nothing(cli, data, monkeypatch):
         assert cli(*train(data, "broken", "training.epochs=2"))[0] == 1
     assert "resuming after epoch 1" in cli(*train(data, "broken", "training.epochs=2"))[2]
     assert same_weights("whole", "broken")
+
+
+def test_two_processes_adapt_one_model(cli, data):
+    command = [*TORCHRUN, *train(data, "run", "training.epochs=10", "training.batch_size=1")]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "on 2 x cpu" in done.stderr
+    assert done.stderr.count("after:  dev WER 0.00%") == 1
+    assert cli("transcribe", DATA / "river.ogg", "--model", "run")[1].strip() == LEARNED
 
 
 def test_evaluate_compares_two_models(cli, data, run):

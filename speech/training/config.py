@@ -16,6 +16,7 @@ class TrainingConfig(Settings):
     seed: Natural = 0
     epochs: Count = 30
     batch_size: Positive = 60  # seconds of audio or tokens of text, with padding, for each rank
+    optimizer: Literal["adamw", "muon"] = "adamw"
     learning_rate: Positive = 1e-3
     warmup_steps: Natural = 200
     decay_share: Share = 0.5  # the last part of the run, over which the rate falls to zero

@@ -12,7 +12,6 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import nn
@@ -24,6 +23,7 @@ from speech.nn.batches import plan
 from speech.runtime.device import cpu_has_bfloat16
 from speech.training import batching
 from speech.training.monitor import Monitor
+from speech.training.optimizers import build_optimizer
 from speech.training.run_folder import RunFolder
 from speech.training.schedule import learning_rate
 from speech.training.task import AnyBatch, DevMetric, Task
@@ -59,13 +59,7 @@ class _Trainer:
         self.task, self.config, self.metric = task, task.training, metric
         self.folder, self.device, self.leads = folder, device, ranks.rank() == 0
         model = task.model.to(device)
-        groups: list[dict[str, Any]] = [
-            {"params": [p for p in model.parameters() if p.ndim > 1]},
-            {"params": [p for p in model.parameters() if p.ndim <= 1], "weight_decay": 0.0},
-        ]
-        self.optimizer = torch.optim.AdamW(
-            groups, betas=(0.9, 0.98), weight_decay=self.config.weight_decay, fused=True
-        )
+        self.optimizer = build_optimizer(model, self.config)
         self.progress = folder.restore(self.optimizer)
         self.mixed = self.config.mixed_precision and device.type == "cuda"
         self.bfloat16 = self.config.cpu_bfloat16 and device.type == "cpu" and cpu_has_bfloat16()
@@ -156,7 +150,7 @@ class _Trainer:
         self.scaler.unscale_(self.optimizer)
         norm = nn.utils.clip_grad_norm_(self.task.model.parameters(), config.clip_norm).item()
         values = {name: loss.item() for name, loss in losses.items()}
-        # In float16 an overflowing gradient is routine: the scaler skips it and scales down.
+        # In float16 an overflowing gradient is routine: it is skipped, and the scale comes down.
         routine = self.mixed and self.scaler.get_scale() > 1
         bad = not math.isfinite(values["loss"]) or not (routine or math.isfinite(norm))
         if bad:
@@ -170,7 +164,8 @@ class _Trainer:
                     "are whole. Start again with a lower training.learning_rate"
                 )
             return
-        self.scaler.step(self.optimizer)
+        if math.isfinite(norm):
+            self.optimizer.step()
         self.scaler.update()
         self.bad_steps = 0
         progress.step += 1

@@ -22,7 +22,7 @@ _SHAPE = (
     "size",
 )
 # The tensors that have a row for each token.
-_BY_TOKEN = ("ctc.", "embedding.", "decoder.embedding.", "decoder.output.")
+BY_TOKEN = ("ctc.", "embedding.", "decoder.embedding.", "decoder.output.")
 _COVERAGE = "decoder.attention.coverage"
 
 
@@ -48,7 +48,7 @@ def transfer(init: Checkpoint, model: nn.Module, source: str) -> None:
         if name == _COVERAGE or (name.startswith("decoder.") and not had_decoder):
             weights.setdefault(name, new)
         old = weights.get(name)
-        if name.startswith(_BY_TOKEN) and old is not None and old.shape[1:] == new.shape[1:]:
+        if name.startswith(BY_TOKEN) and old is not None and old.shape[1:] == new.shape[1:]:
             weights[name] = torch.cat([old, new[len(old) :]])
     load_weights(model, weights, source)
 

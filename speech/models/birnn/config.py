@@ -18,6 +18,7 @@ class FrontEndConfig(Settings):
     bands: Annotated[int, Field(ge=8, le=128)] = 80
     max_hz: Positive = 7600  # resampling has already dimmed the last 5% below a corpus's limit
     channels: Count = 32
+    blocks: Natural = 0  # residual ones
     # whisper and parakeet
     model: str = "base"
     layers: Annotated[tuple[Natural, ...], Field(min_length=1)] = (6,)

@@ -35,9 +35,11 @@ class BiRNN(nn.Module):
         self.word_pairs = ""  # as in `Checkpoint`
         front, encoder = config.front_end, config.encoder
         stride, parts = front.frame_ms // features.hop_ms, features.hop_ms // front.frame_ms
-        self.front_end: Convolutions | Stacking | Splitting
+        self.front_end: nn.Module
         if front.kind == "convolutions":
-            self.front_end = Convolutions(features.size, front.channels, stride, encoder.size)
+            self.front_end = Convolutions(
+                features.size, front.channels, front.blocks, stride, encoder.size
+            )
         elif stride:
             self.front_end = Stacking(features.size, stride, encoder.size, config.dropout)
         else:
