@@ -2,8 +2,6 @@ import numpy as np
 import pytest
 import soundfile
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 
 from speech.audio.augmentation import AugmentConfig, Augmenter, Change
 from speech.audio.reading import Recording
@@ -134,15 +132,3 @@ def test_a_span_is_that_part_of_the_whole(tmp_path, container, codec):
         assert len(part) == 96_000
         assert np.abs(part - expected).mean() < 0.1 * np.abs(expected).mean()
     assert not len(Recording(path, span_s=(500, 2)).read(48_000))
-
-
-@given(st.integers(1, 200), st.floats(0.01, 0.5))
-def test_a_warp_keeps_the_length_the_ends_and_the_order(frames, most):
-    ramp = torch.arange(frames)[:, None].expand(-1, 8).float()
-    warped = Augmenter(AugmentConfig(time_warp=most, frequency_warp=most)).mask(ramp, 10)
-    torch.testing.assert_close(warped[[0, -1]], ramp[[0, -1]])
-    steps = warped.diff(dim=0)
-    assert (
-        (steps > 0.99 * (1 - most) / (1 + most)) & (steps < 1.01 * (1 + most) / (1 - most))
-    ).all()
-    assert frames < 100 or not torch.equal(warped, ramp)

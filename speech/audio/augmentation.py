@@ -18,9 +18,6 @@ from speech.files import file_identity
 from speech.settings import Count, Natural, NonNegative, Settings, Share
 
 _LONGEST_ROOM_S = 2.0
-# A warp changes its pace about once a word, and once a formant.
-_WARP_KNOT_MS = 400
-_WARP_BAND_PARTS = 4
 
 
 class AugmentConfig(Settings):
@@ -34,18 +31,10 @@ class AugmentConfig(Settings):
     room_share: Share = 0.3
     copies: Count = 1  # of each speed in the cache, each with its own noise and room
     # SpecAugment (Park et al., 2019)
-    time_warp: Annotated[float, Field(ge=0, le=0.5)] = 0  # the most that a part is stretched by
-    frequency_warp: Annotated[float, Field(ge=0, le=0.5)] = 0
     frequency_masks: Natural = 0
     frequency_mask_share: Share = 0.2  # of the bands, at most, in each mask
     time_masks_per_s: NonNegative = 0
     time_mask_ms: Count = 200  # at most
-
-    @property
-    def changes_features(self) -> bool:
-        return any(
-            (self.time_warp, self.frequency_warp, self.frequency_masks, self.time_masks_per_s)
-        )
 
 
 @dataclass(frozen=True)
@@ -113,10 +102,6 @@ class Augmenter:
         masks += [(0, min(config.time_mask_ms // hop_ms, frames // 5))] * int(
             expected + torch.rand(())
         )
-        if config.time_warp:
-            features = _warped(features, config.time_warp, _WARP_KNOT_MS / hop_ms)
-        if config.frequency_warp:
-            features = _warped(features.T, config.frequency_warp, bands / _WARP_BAND_PARTS).T
         features = features.clone()
         for axis, widest in masks:
             if widest:
@@ -124,16 +109,6 @@ class Augmenter:
                 start = torch.rand(1) * (features.shape[axis] - width)
                 features.narrow(axis, int(start), int(width)).zero_()
         return features
-
-
-def _warped(rows: Tensor, most: float, part_size: float) -> Tensor:
-    """(N, D) with some runs of `part_size` rows stretched and others squeezed, still (N, D)."""
-    count = len(rows)
-    paces = 1 + most * (2 * torch.rand(int(count / part_size) + 1) - 1)
-    ends = paces[(torch.arange(count) / part_size).long()].cumsum(0)
-    places = (ends - ends[0]) * (count - 1) / (ends[-1] - ends[0]).clamp(min=1e-6)
-    below, above = places.long(), places.ceil().long().clamp(max=count - 1)
-    return torch.lerp(rows[below], rows[above], places.frac()[:, None].to(rows.dtype))
 
 
 def sounds_in(folder: str, key: str) -> list[tuple[Path, float]]:

@@ -69,8 +69,8 @@ class WhisperRecipe(Settings):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.augment.changes_features:
-            raise ValueError("augment's masks and warps are for spectrograms, not for Whisper")
+        if self.augment.frequency_masks or self.augment.time_masks_per_s:
+            raise ValueError("augment's masks are for spectrograms, not for Whisper")
         if self.training.workers:
             raise ValueError("training.workers must be 0 for Whisper")
         if self.data.max_duration_s > UtteranceConfig().max_duration_s:
