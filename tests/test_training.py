@@ -93,7 +93,7 @@ def test_an_interrupted_run_ends_with_the_same_weights(
 
 
 def test_muon_and_residual_blocks_resume_to_the_same_weights(cli, toy, monkeypatch):
-    command = [*toy.train, *SHORT, "model.front_end.blocks=1", "augment.frequency_warp=0.1"]
+    command = [*toy.train, *SHORT, "model.front_end.blocks=1"]
     assert cli(*command, "-o", "adamw")[0] == 0
     command.append("training.optimizer=muon")
     assert cli(*command, "-o", "whole")[0] == 0
