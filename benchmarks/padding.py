@@ -11,7 +11,7 @@ from whisper_normalizer.basic import BasicTextNormalizer
 
 from benchmarks.processes import manifest
 from speech.audio.vad import FRAME_S, Vad
-from speech.engines.options import Options
+from speech.engines.settings import Decoding
 from speech.engines.whisper import WhisperEngine
 from speech.models.whisper.checkpoint import find_checkpoint
 from speech.models.whisper.config import SAMPLE_RATE
@@ -43,11 +43,11 @@ def main() -> None:
         engine = WhisperEngine(model, skip_padding=skip_padding)
         print(args.model, "shortcut:" if skip_padding else "padded:", end=" ")
         for name, sounds in (("short", short), ("whole", whole)):
-            clips = list(map(engine.encode, sounds))
+            clips = engine.encode(sounds)
             found = zip(engine.detect_language(clips), languages, strict=True)
             right = [odds[language] for odds, language in found]
             print(f"{name} clips' language {np.mean(right):.2f},", end=" ")
-        heard = engine.decode(clips, languages, Options())
+        heard = engine.decode(clips, [Decoding(language=language) for language in languages])
         errors = jiwer.process_words(
             [normalise(texts[path]) for path in paths],
             [normalise("".join(word.word for word in each.words)) for each in heard],

@@ -16,7 +16,7 @@ from speech.models.birnn.model import BiRNN
 from speech.models.whisper.config import WhisperConfig
 from speech.models.whisper.frozen import FrozenWhisper
 from speech.models.whisper.model import Whisper
-from speech.models.whisper.scorer import WhisperScorer
+from speech.models.whisper.scorer import Prompt, WhisperScorer
 from speech.text.vocabulary import Vocabulary
 
 LETTERS = Vocabulary.characters(["abcdefghijklmnopqrstuvwxyz"])
@@ -44,13 +44,11 @@ def save_whisper(folder: Path, size: int, layers: int, vocabulary: int) -> Path:
 @torch.inference_mode()
 def read_whisper(model: FrozenWhisper, clips: Sequence[Tensor], tokens: int) -> list[Hypothesis]:
     """Exactly that many tokens for each clip, with the default beam."""
-    audio = [model.encode(clip.to(model.device), skip_padding=True)[0] for clip in clips]
-    banned = torch.zeros(2, model.config.vocab_size, device=model.device)
-    banned[:, 0] = -torch.inf
-    prompts = torch.ones(len(clips), 4, dtype=torch.long, device=model.device)
-    scorer = WhisperScorer(model.decoder, audio, prompts, banned, timed=True)
-    lengths = [tokens] * len(clips)
-    return beam_search([scorer], lengths, end_token=0, beam_size=3, device=model.device)
+    audio = [encoding.audio for encoding in model.encode(clips, skip_padding=True)]
+    banned = (torch.arange(model.config.vocab_size, device=model.device) > 0).log().expand(2, -1)
+    prompts = [Prompt([], [1] * 4, [])] * len(clips)
+    scorer = WhisperScorer(model.decoder, audio, prompts, banned, tokens, timed=True)
+    return beam_search([scorer], [tokens] * len(clips), end_token=0, beam_size=3)
 
 
 def birnn(config: BiRNNConfig, device: torch.device) -> BiRNN:

@@ -1,6 +1,5 @@
 """Reading text as people save it, and writing files that a crash leaves old or new, never part."""
 
-import logging
 import os
 import secrets
 from collections.abc import Iterable, Iterator
@@ -8,11 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from speech.errors import SpeechError
+from speech.notices import Notice
 
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 # The common ones of Windows. Each that is added makes short texts in the others easier to misread.
 _CODE_PAGES = (*(f"cp{n}" for n in (874, 932, 949, *range(1250, 1257))), "gb18030", "big5")
-_log = logging.getLogger(__name__)
 
 
 def read_text(path: Path) -> str:
@@ -30,7 +29,8 @@ def read_text(path: Path) -> str:
     if encoding is None:
         raise SpeechError(f"{path} is not text in a known encoding; save it as UTF-8")
     if encoding not in _UNICODE:
-        _log.warning("%s was read as %s; if letters are wrong, save it as UTF-8", path, encoding)
+        message = f"{path} was read as {encoding}; if letters are wrong, save it as UTF-8"
+        Notice("encoding", message).log()
     try:
         text = content.decode(encoding)
     except UnicodeDecodeError as error:

@@ -8,7 +8,6 @@ import threading
 import time
 from types import SimpleNamespace
 
-from speech.engines.options import Options
 from speech.serve.access import Access
 from speech.serve.limits import Limits
 from speech.serve.server import Server, open_port
@@ -20,7 +19,7 @@ from speech.wake.session import WakeOptions
 @contextlib.contextmanager
 def serving(engine, *, key=None, wake=(), **limits):
     limits = Limits(**limits)
-    transcriber = Transcriber(engine, "tiny", Options(), limits)
+    transcriber = Transcriber(engine, "tiny", {}, limits)
     waking = Waking(wake, engine, limits.streams, WakeOptions(), device="cpu")
     server = Server(transcriber, waking, Access(key, ["speech.example"]))
     ports = [open_port("127.0.0.1", 0) for _ in range(2)]

@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from speech import Word
-from speech.audio.vad import FRAME_S, Vad, endpoint, runs
+from speech.audio.endpointing import Endpointer
+from speech.audio.vad import FRAME_S, Vad, runs
 from speech.transcribe import checking
 from speech.transcribe.assembly import Assembler
 from speech.transcribe.chunking import MAX_CHUNK_S, Chunk, Chunker
@@ -84,7 +85,11 @@ def test_runs_and_endpoints_are_those_of_a_regular_expression(marks, pause):
     found = re.finditer(rf"x(\.{{0,{pause - 1}}}x)*", marks)
     assert runs(speech, pause - 1) == [match.span() for match in found]
     first = re.search(rf"(?<=x)\.{{{pause}}}", marks)
-    assert endpoint(speech, pause) == (first and first.start())
+    endpointer = Endpointer(pause * FRAME_S)
+    assert [it.end for it in endpointer.utterances(speech) if it.ended][:1] == (
+        [first.start()] if first else []
+    )
+    assert endpointer.has_ended(speech) == bool(re.search(rf"x\.{{{pause},}}$", marks))
 
 
 def test_cuts_fall_in_pauses_and_lose_no_sound():
@@ -133,14 +138,14 @@ def test_stitching_goes_by_the_clock_when_no_word_is_shared():
 
 def test_words_held_for_an_overlap_come_out_if_it_never_comes():
     assembler = Assembler()
-    assembler.add(None, all_speech(3, overlaps_next=True), said("One. Two three four five"), "en")
+    assembler.add(all_speech(3, overlaps_next=True), said("One. Two three four five"), "en")
     assert [s.text for s in assembler.take(1)] == ["One."]
     assert [s.text for s in assembler.take(9)] == ["Two three four five"]
 
 
 def test_segments_end_at_sentences_but_not_at_titles():
     assembler = Assembler()
-    assembler.add(None, all_speech(5), said("Ask Mr. J. Smith. So do I. Why?"), "en")
+    assembler.add(all_speech(5), said("Ask Mr. J. Smith. So do I. Why?"), "en")
     assert [s.text for s in assembler.take(9)] == ["Ask Mr. J. Smith.", "So do I.", "Why?"]
 
 
@@ -171,7 +176,7 @@ def test_stitching_keeps_the_words_that_the_second_chunk_skipped():
 )
 def test_a_sentence_goes_on_where_chunks_meet(first, second, segments):
     assembler = Assembler()
-    assembler.add(None, all_speech(1), said(first), "en")
+    assembler.add(all_speech(1), said(first), "en")
     early = assembler.take(1)
-    assembler.add(None, all_speech(1), said(second, 1.1), "en")
+    assembler.add(all_speech(1), said(second, 1.1), "en")
     assert [segment.text for segment in early + assembler.take(9)] == segments

@@ -1,57 +1,30 @@
-"""What can be known of the CUDA path without a GPU."""
+"""What users are promised of a GPU that cannot be used, or that runs out of memory."""
 
 import pytest
 import torch
 
 import speech
 from speech.engines.whisper import WhisperEngine
-from speech.nn import attention
 from speech.runtime import device
 from tests.sounds import DATA
 
-# As torch words them.
-OLD_CARD = "CUDA error: no kernel image is available for execution on the device\nSearch for more."
-OLD_DRIVER = "The NVIDIA driver on your system is too old (found version 11040). Please update it."
 
-
-@pytest.fixture
-def one_card(monkeypatch):
+@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
+def test_a_card_that_torch_cannot_use_is_passed_over_aloud(monkeypatch, caplog):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
-    device._best_device.cache_clear()
-    yield
-    device._best_device.cache_clear()
-
-
-def test_auto_takes_a_card_that_works(one_card, monkeypatch):
-    try_kernels = device._try_kernels
-    monkeypatch.setattr(device, "_try_kernels", lambda _: try_kernels(torch.device("cpu")))
-    assert device.choose_device("auto").type == "cuda"
-    with pytest.raises(speech.SpeechError, match="cuda:1"):
-        device.choose_device("cuda:1")
-
-
-@pytest.mark.parametrize(
-    ("fault", "said"), [(OLD_CARD, "no kernel image"), (OLD_DRIVER, "too old")]
-)
-def test_a_card_that_torch_cannot_use_is_passed_over_aloud(
-    one_card, monkeypatch, caplog, fault, said
-):
-    def fail(_):
-        raise RuntimeError(fault)
-
-    monkeypatch.setattr(device, "_try_kernels", fail)
-    assert [device.choose_device("auto").type for _ in range(2)] == ["cpu", "cpu"]
-    (line,) = caplog.text.splitlines()
-    assert said in line
-    assert "using the CPU" in line
-    with pytest.raises(speech.SpeechError, match=said):
+    monkeypatch.setattr(torch.cuda, "_lazy_init", torch.tensor([]).item)  # a RuntimeError
+    monkeypatch.setattr(device, "_best_device", device._best_device.__wrapped__)
+    assert device.choose_device("auto").type == "cpu"
+    assert [record.code for record in caplog.records] == ["no_gpu"]
+    with pytest.raises(speech.SpeechError, match="cannot use it"):
         device.choose_device("cuda")
 
 
-@pytest.mark.parametrize("method", ["detect_language", "decode"])
+@pytest.mark.parametrize("method", ["encode", "detect_language", "decode"])
 def test_running_out_of_memory_halves_the_batch_down_to_one_clip(recognizer, monkeypatch, method):
     files, work = [DATA / f"{name}.ogg" for name in ("river", "german", "train")], []
     wanted, real = list(recognizer.transcribe_many(files)), getattr(WhisperEngine, method)
+    recognizer = speech.load("tiny", device="cpu", batch_size=3)
 
     def limited(engine, clips, *rest):
         work.append(len(clips))
@@ -62,17 +35,17 @@ def test_running_out_of_memory_halves_the_batch_down_to_one_clip(recognizer, mon
     monkeypatch.setattr(WhisperEngine, method, limited)
     room = 1
     assert list(recognizer.transcribe_many(files)) == wanted
-    assert max(work) > 1
+    assert max(work) == 3
     room = 0
     with pytest.raises(speech.SpeechError, match="even one clip"):
         recognizer.transcribe(files[0])
 
 
-@pytest.mark.parametrize(("major", "avoided"), [(8, False), (9, True), (10, True), (12, False)])
-def test_fused_attention_is_avoided_where_it_would_be_cudnn_s(monkeypatch, major, avoided):
-    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (major, 0))
-    assert attention._cudnn_would_attend(torch.device("cuda")) == avoided
-    assert torch.backends.cuda.cudnn_sdp_enabled()
+def test_the_batch_follows_the_free_memory_unless_it_is_given(recognizer, cli):
+    sizes = [recognizer._engine.batch_size(free << 20, 20, None) for free in (1, 500, 1000, 80_000)]
+    assert sizes[0] == 1 < sizes[1] < sizes[2] < sizes[3]
+    assert speech.load("tiny", batch_size=5)._engine.batch_size(1, 20, None) == 5
+    assert "1 to 1024" in cli("transcribe", DATA / "river.ogg", "--batch-size", 9999)[2]
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")

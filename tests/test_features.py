@@ -9,6 +9,7 @@ from speech.data.manifest import Utterance
 from speech.models.birnn.config import BiRNNConfig, FrontEndConfig
 from speech.models.birnn.features import MelFeatures, load_features
 from speech.models.birnn.model import BiRNN
+from speech.nn.batches import padded
 from speech.text.vocabulary import Vocabulary
 from speech.training import feature_cache
 from tests.parakeets import random_checkpoint
@@ -41,9 +42,9 @@ def test_a_padded_batch_equals_its_clips_alone(kind, frame_ms):
     features = whisper() if kind == "whisper" else MelFeatures(config.front_end)
     model = BiRNN(config, Vocabulary.characters(["ab"]), features).eval()
     clips = [torch.randn(length, features.size) for length in (70, 1, 32, 33, 13)]
-    ((order, together, lengths),) = model.encode_batches(clips)
-    for row, index in enumerate(order):
-        alone = next(model.encode_batches([clips[index]]))[1][0]
+    together, lengths = model.encode(*padded(clips))
+    for row, clip in enumerate(clips):
+        alone = model.encode(*padded([clip]))[0][0]
         torch.testing.assert_close(together[row, : lengths[row]], alone, atol=1e-4, rtol=0)
 
 
@@ -57,9 +58,9 @@ def test_a_birnn_on_parakeet_has_a_frame_for_each_step(tmp_path, frame_ms):
     assert [clip.shape for clip in clips] == [(1, 64), (12, 64), (375, 64)]
     assert (fast(sound[:RATE]) - clips[1]).abs().mean() < 0.1
     model = BiRNN(config, Vocabulary.characters(["ab"]), exact).eval()
-    ((_, together, lengths),) = model.encode_batches(clips)
+    together, lengths = model.encode(*padded(clips))
     assert (lengths * frame_ms).tolist() == [80, 960, 30_000]
-    alone = next(model.encode_batches(clips[1:2]))[1][0]
+    alone = model.encode(*padded(clips[1:2]))[0][0]
     torch.testing.assert_close(together[1, : lengths[1]], alone, atol=1e-4, rtol=0)
 
 

@@ -12,7 +12,6 @@ from speech.nn.transformer import EncoderBlock
 from speech.runtime import graph
 from speech.runtime.cache import Entry, cached
 from speech.runtime.graph import Graph
-from speech.runtime.workers import in_workers
 
 ENTRY = Entry("test", "1")
 
@@ -121,9 +120,9 @@ def test_a_cache_that_cannot_be_written_is_said_and_done_without(cache, caplog):
 def test_workers_share_a_graph(monkeypatch, large_bytes):
     monkeypatch.setattr(graph, "_LARGE_BYTES", large_bytes)
     fast, batches = rows_graph(nn.Linear(64, 8)), torch.randn(20, 3, 64)
-    assert torch.equal(
-        torch.stack(in_workers(fast, batches, 2)), fast(batches.flatten(0, 1)).view(20, 3, 8)
-    )
+    with ThreadPoolExecutor(2) as pool:
+        found = torch.cat(list(pool.map(fast, batches)))
+    assert torch.equal(found, fast(batches.flatten(0, 1)))
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="asks glibc what is allocated")

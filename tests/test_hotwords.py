@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import speech
-from speech.decoding.hotwords import Hotwords
+from speech.decoding.hotwords import HotwordScorer, trie
 from speech.text.vocabulary import END, Vocabulary
 from speech.text.whisper_tokenizer import WhisperTokenizer
 from tests.sounds import DATA, words
@@ -17,11 +17,13 @@ WORD = st.text("ab", min_size=1, max_size=3)
 def test_only_whole_hotwords_keep_a_bonus(listed, text):
     space = LETTERS.ids[" "]
     inside = torch.tensor([token in "ab" for token in LETTERS.tokens])
-    hotwords = Hotwords([([space, *LETTERS.encode(word)], 3.0) for word in listed], inside, space)
-    node, total = hotwords.first, 0
+    spellings = [([space, *LETTERS.encode(word)], 3.0) for word in listed]
+    scorer = HotwordScorer([trie([]), trie(spellings, opened=True)], inside, space)
+    (scores, state), total = scorer.start(1), 0
     for token in [*LETTERS.encode(" ".join(text)), END]:
-        total += float(hotwords.scores(node)[token])
-        node = hotwords.advance(node, token)
+        total += float(scores[1, token])
+        assert not scores[0].any()
+        scores, state = scorer.advance(state, torch.arange(2), torch.tensor([token] * 2))
     assert total == pytest.approx(3 * sum(word in listed for word in text), abs=1e-4)
 
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from speech.decoding.ctc import PrefixScorer
-from speech.decoding.fusion import NGramFusion, _Row
+from speech.decoding.fusion import FusionScorer, NGramFusion, _Row
 from speech.decoding.search import beam_search
 from speech.errors import SpeechError
 from speech.text.ngram import estimate, read_arpa
@@ -83,6 +83,9 @@ def test_fusion_mends_a_doubtful_letter():
     probabilities[5, vocabulary.encode("a")] = 0.5
     ctc = PrefixScorer(probabilities.log()[None], torch.tensor([7]))
     fusion = NGramFusion(estimate(TEXTS), vocabulary.pieces(range(len(vocabulary))), 0.5, 1)
-    for scorers, expected in (([ctc], "the cot"), ([ctc, fusion.scorer(1)], "the cat")):
+    for scorers, expected in (
+        ([ctc], "the cot"),
+        ([ctc, FusionScorer(fusion, 1, torch.device("cpu"))], "the cat"),
+    ):
         (found,) = beam_search(scorers, [8], end_token=0, beam_size=4, by_mean=False)
         assert vocabulary.decode(found.tokens) == expected

@@ -12,12 +12,13 @@ from hypothesis import strategies as st
 import speech
 from speech.audio.reading import Recording
 from speech.audio.vad import frames_in
+from speech.decoding.hotwords import HotwordScorer
 from speech.engines.engine import Recognition
-from speech.engines.options import Options
+from speech.engines.settings import Decoding
 from speech.text.chinese import chinese_script, in_script
 from speech.transcribe import checking
 from speech.transcribe.chunking import Chunk
-from speech.transcribe.languages import Clip, Follower
+from speech.transcribe.languages import Examined, LanguageFollower
 from tests.sounds import RATE, TEXTS, encode, errors, noise, silence, spoken, words
 
 
@@ -29,10 +30,8 @@ def chunk(seconds, probability=1.0):
 
 def followed(*heard):
     """Each of `heard` is seconds of speech, and its probability of being German and not English."""
-    clips = [Clip(chunk(seconds), None, {"de": de, "en": 1 - de}) for seconds, de in heard]
-    edge = Clip(chunk(1), None, {"de": 0.5, "en": 0.5})
-    parts = Follower(None).divide(clips, [None] * len(clips), lambda _: [edge])
-    return [language for ((_, language),) in parts]
+    clips = [Examined(chunk(seconds), None, {"de": de, "en": 1 - de}) for seconds, de in heard]
+    return LanguageFollower(None).languages(clips)
 
 
 def test_a_clear_sentence_changes_the_language():
@@ -68,7 +67,9 @@ def test_each_segment_has_its_language_however_the_audio_arrives(recognizer, pip
 
 def test_one_language_is_encoded_once(recognizer, monkeypatch):
     encode, lengths = recognizer._engine.encode, []
-    monkeypatch.setattr(recognizer._engine, "encode", lambda x: lengths.append(len(x)) or encode(x))
+    monkeypatch.setattr(
+        recognizer._engine, "encode", lambda x: lengths.extend(map(len, x)) or encode(x)
+    )
     audio = np.concatenate([part for name in TEXTS for part in (spoken(name), silence(0.4))])
     recognizer.transcribe(audio, sample_rate=RATE)
     assert sum(lengths) <= len(audio)
@@ -139,8 +140,8 @@ def test_a_track_that_is_not_there(recognizer, dubbed):
 )
 def test_a_locale_names_a_script_and_keeps_it(recognizer, locale, script):
     assert chinese_script(locale) == script
-    resolved = recognizer._engine.resolve(Options(language=locale))
-    assert resolved.script == Options(**resolved.keywords()).script == script
+    resolved = recognizer._engine.resolve(Decoding(language=locale))
+    assert resolved.script == recognizer._engine.resolve(resolved).script == script
 
 
 def test_scripts_are_converted_across_words():
@@ -149,7 +150,7 @@ def test_scripts_are_converted_across_words():
 
 
 def test_the_command_writes_the_script_that_was_asked_for(cli, recognizer, monkeypatch, tmp_path):
-    heard = Recognition([speech.Word("總部", 0, 3, 1)], True, 0, 0, exact_times=True)
+    heard = Recognition([speech.Word("總部", 0, 3, 1)], True, 0, 0, trimmed=True)
     monkeypatch.setattr(type(recognizer._engine), "decode", lambda _, c, *a: [heard] * len(c))
     path = encode(tmp_path / "a.flac", spoken("river")[: 2 * RATE], RATE, "flac", "flac")
     out = json.loads(cli("transcribe", "--model=tiny", path, "--language=zh-CN", "-f", "json")[1])
@@ -158,5 +159,5 @@ def test_the_command_writes_the_script_that_was_asked_for(cli, recognizer, monke
 
 def test_a_hotword_without_spaces_is_favoured_after_any_character(recognizer):
     engine = recognizer._engine
-    hotwords = engine._hotwords({"泰雅族": 4.0})
-    assert hotwords.scores(hotwords.first)[engine.tokenizer.encode("泰雅族")[0]] > 0
+    scores, _ = HotwordScorer([engine._trie([("泰雅族", 4.0)])], engine._inside_words).start(1)
+    assert scores[0, engine.tokenizer.encode("泰雅族")[0]] > 0

@@ -115,7 +115,7 @@ def test_hotwords_reach_the_recogniser_of_commands(cli, listener):
     engine = listener._engine
     with mock.patch.object(engine, "decode", wraps=engine.decode) as decode:
         cli(*LISTEN, "--input", saved("wake-and-command"), "--hotwords", "Hue, Sonos")
-    assert decode.call_args.args[2].hotwords == ("Hue", "Sonos")
+    assert decode.call_args.args[1][0].hotwords == ("Hue", "Sonos")
 
 
 @pytest.mark.parametrize(

@@ -79,7 +79,9 @@ def test_a_backlog_loses_nothing_and_takes_few_decodings(recognizer, monkeypatch
 
 def test_a_model_of_short_clips_is_never_given_longer_ones(recognizer, monkeypatch):
     encode, lengths = recognizer._engine.encode, []
-    monkeypatch.setattr(recognizer._engine, "encode", lambda x: lengths.append(len(x)) or encode(x))
+    monkeypatch.setattr(
+        recognizer._engine, "encode", lambda x: lengths.extend(map(len, x)) or encode(x)
+    )
     monkeypatch.setattr(recognizer._engine, "longest_clip_s", 4.0)
     session = recognizer.live(sample_rate=RATE, language="en")
     list(follow(session, np.concatenate([unbroken("river", "train"), silence(1.9)] * 2), 60))

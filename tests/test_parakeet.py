@@ -11,10 +11,10 @@ import torch
 
 import speech
 from speech.engines.loading import load_engine
-from speech.engines.options import Options
-from speech.engines.parakeet import Clip
+from speech.engines.parakeet import ParakeetClip
+from speech.engines.settings import Decoding
 from speech.formats.segments import Word
-from speech.transcribe.doubt import Doubt
+from speech.transcribe.unclear import UnclearSpeech
 from tests.parakeets import CYRILLIC, PIECES, WIDTH, random_checkpoint, real_weights
 from tests.sounds import DATA, RATE, TEXTS, melody, noise, spoken
 
@@ -37,12 +37,12 @@ def clip(text, runner_up="", behind=0):
     for letters, logit in ((runner_up, 30 - behind), (text, 30)):
         for frame, letter in enumerate(letters):
             frames[frame, PIECES.index("<blank>" if letter == "_" else letter)] = logit
-    return Clip(frames)
+    return ParakeetClip(frames)
 
 
 def decoded(engine, clip, detected="en", **options):
-    options = engine.resolve(Options(**options))
-    return engine.decode([clip], [options.language or detected], options)[0].words
+    settings = Decoding(**{"language": detected, "detected": "language" not in options} | options)
+    return engine.decode([clip], [engine.resolve(settings)])[0].words
 
 
 def text(words):
@@ -68,6 +68,17 @@ def test_words_have_the_times_and_probabilities_of_their_tokens(engine):
 )
 def test_a_hotword_wins_only_where_it_fits(engine, said, runner_up, behind, expected):
     assert text(decoded(engine, clip(said, runner_up, behind), hotwords=["kat"])) == expected
+
+
+def test_each_clip_of_a_batch_has_its_own_hotwords_and_language(engine):
+    clips = [clip(" an cat", " an kat", 3)] * 2 + [clip(" da", f" {CYRILLIC}", 9)]
+    settings = [
+        Decoding(language="en", hotwords=["kat"]),
+        Decoding(language="en"),
+        Decoding(language="ru"),
+    ]
+    found = [text(each.words) for each in engine.decode(clips, settings)]
+    assert found == [" an kat", " an cat", f" {CYRILLIC}"]
 
 
 def test_a_named_language_keeps_its_script_and_loses_no_word(engine):
@@ -117,14 +128,16 @@ def test_nonsense_is_written_with_a_warning(cli, folder):
 def test_speech_that_gave_no_words_is_decoded_again_in_halves(engine, monkeypatch):
     samples = np.concatenate([spoken("garden"), spoken("train")])
     lost = 0.8 * len(samples)
-    monkeypatch.setattr(engine, "encode", lambda it: clip("_" if len(it) > lost else " ab_"))
+    monkeypatch.setattr(
+        engine, "encode", lambda clips: [clip("_" if len(it) > lost else " ab_") for it in clips]
+    )
     transcript = speech.Recognizer(engine).transcribe(samples, sample_rate=RATE, language="en")
     assert transcript.segments[-1].end > len(spoken("garden")) / RATE
 
 
 @pytest.mark.parametrize(("sound", "expected"), [(melody(8), ""), (spoken("river"), "uh")])
 def test_an_unsure_filler_is_kept_only_for_speech(engine, monkeypatch, sound, expected):
-    monkeypatch.setattr(engine, "encode", lambda samples: clip("uh", "xx", 0.1))
+    monkeypatch.setattr(engine, "encode", lambda clips: [clip("uh", "xx", 0.1) for _ in clips])
     assert speech.Recognizer(engine).transcribe(sound, sample_rate=RATE, vad=False).text == expected
 
 
@@ -134,7 +147,7 @@ def test_a_live_session_warns_once(folder, caplog):
         session.feed(np.concatenate([spoken("garden"), np.zeros(RATE, "f4")]))
     session.finish()
     assert [record.message for record in caplog.records] == list(session.transcript().warnings)
-    assert len(caplog.records) == 1
+    assert [record.code for record in caplog.records] == ["unclear_speech"]
 
 
 @pytest.mark.parametrize(
@@ -147,10 +160,10 @@ def test_a_live_session_warns_once(folder, caplog):
     ],
 )
 def test_doubt_takes_whole_sentences_or_most_of_the_speech(sentences, warned):
-    doubt = Doubt("try another model")
+    doubt = UnclearSpeech("try another model")
     for count, probability in sentences:
         doubt.note([Word(" word", 0.4 * n, 0.4 * (n + 1), probability) for n in range(count)])
-    assert bool(doubt.warnings) == warned
+    assert bool(doubt.notices) == warned
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,7 @@ def assert_matches_transformers(folder, samples):
     bands = model.config.encoder_config.num_mel_bins
     extractor = transformers.ParakeetFeatureExtractor(feature_size=bands)
     inputs = extractor(samples, sampling_rate=RATE, return_tensors="pt", return_attention_mask=True)
-    features = LogMel(bands)(torch.from_numpy(samples))
+    features = LogMel(bands, CPU)([torch.from_numpy(samples)])[0][0]
     torch.testing.assert_close(features, inputs.input_features[0, :-1], atol=2e-3, rtol=0)
 
     oracle = transformers.ParakeetForTDT.from_pretrained(folder).eval()
@@ -78,6 +78,16 @@ def test_a_padded_batch_equals_its_items_alone(folder):
         torch.testing.assert_close(found[: len(alone)], alone, atol=1e-4, rtol=0)
 
 
+def test_clips_are_encoded_together_as_they_are_alone(folder):
+    model = FrozenParakeet(folder, CPU, torch.float32)
+    clips = [
+        torch.from_numpy(noise(s, seed=at))
+        for at, s in enumerate((0.3, 1.77, 2.01, LONGEST_CLIP_S))
+    ]
+    for clip, found in zip(clips, model.encode(clips), strict=True):
+        torch.testing.assert_close(found, model.encode([clip])[0], atol=1e-3, rtol=0)
+
+
 @pytest.mark.parametrize("frames", [3, 50, 80])
 def test_tabulated_distances_change_nothing(folder, frames):
     encoder, features = load_parakeet(folder).encoder, torch.randn(1, frames, 16)
@@ -102,8 +112,8 @@ def test_int8_is_close_to_float32_at_every_length(folder):
     exact, rounded = (FrozenParakeet(folder, CPU, dtype) for dtype in (torch.float32, torch.int8))
     for seconds in (0.001, 0.3, LONGEST_CLIP_S):
         samples = torch.from_numpy(noise(seconds))
-        expected = exact.encode(samples)
-        assert (rounded.encode(samples) - expected).norm() < 0.15 * expected.norm()
+        (expected,) = exact.encode([samples])
+        assert (rounded.encode([samples])[0] - expected).norm() < 0.15 * expected.norm()
 
     step = torch.tensor([3, 7]), torch.randn(2, *exact.transducer.first_state.shape)
     expected, found = (
@@ -117,8 +127,8 @@ def test_int8_is_close_to_float32_at_every_length(folder):
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 def test_cuda_is_close_to_the_cpu(folder):
     samples = torch.from_numpy(noise(3))
-    expected = FrozenParakeet(folder, CPU, torch.float32).encode(samples)
+    (expected,) = FrozenParakeet(folder, CPU, torch.float32).encode([samples])
     model = FrozenParakeet(folder, torch.device("cuda"), torch.float16)
-    found = model.encode(samples)
+    (found,) = model.encode([samples])
     assert (found.cpu() - expected).norm() < 0.05 * expected.norm()
     assert len(transducer_search(model.transducer, [found, found[:9]])) == 2

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from speech.decoding.placement import place
-from speech.engines.ctc_times import Heard
+from speech.engines.ctc_times import CtcFrames
 from speech.text.script import written_words
 from speech.text.spoken import readings
 from speech.text.vocabulary import UNKNOWN, Vocabulary
@@ -66,7 +66,7 @@ def test_a_misheard_or_unspellable_word_takes_the_sounds_that_are_there(written)
 def test_any_words_get_times_in_order_within_the_clip(words, length, seed):
     chance = np.random.default_rng(seed)
     frames = np.log(chance.dirichlet([2] + [0.05] * 9, length) + 1e-9).astype("f4")
-    heard = Heard(frames, chance.normal(-40, 20, 4 * length), LETTERS, 0.04)
+    heard = CtcFrames(frames, chance.normal(-40, 20, 4 * length), LETTERS, 0.04)
     spans = heard.spans(place(frames, words))
     assert len(spans) == len(words)
     edges = [0, *itertools.chain(*spans), length * 0.04]
@@ -105,7 +105,7 @@ def test_any_text_has_a_few_readings(text):
 def test_a_number_is_spelled_as_it_was_heard():
     for said in ("twenty nineteen", "two thousand nineteen"):
         frames, _ = frames_of([LETTERS.encode(said)])
-        assert Heard(frames, None, LETTERS, 0.04).spell(["2019"]) == [LETTERS.encode(said)]
+        assert CtcFrames(frames, None, LETTERS, 0.04).spell(["2019"]) == [LETTERS.encode(said)]
 
 
 def test_only_a_lone_short_word_with_some_evidence_is_excused():

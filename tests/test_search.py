@@ -6,8 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from speech.decoding.loops import is_looping
-from speech.decoding.search import beam_search
+from speech.decoding.search import Scorer, _largest, beam_search
 from speech.decoding.warping import first_frames
 
 END = 0
@@ -21,30 +20,30 @@ def log_probabilities(seed, prefix, longest=5):
     return torch.tensor(logits).float().log_softmax(0)
 
 
-class RandomScorer:
-    """Keeps its own copy of each row's prefix, so a wrong `select` gives wrong scores."""
+class RandomScorer(Scorer):
+    """Its state has each row's seed and prefix, so wrong rows give wrong scores."""
 
-    def __init__(self, seeds):
-        self.seeds, self.seen = seeds, []
+    on_host = True
+
+    def __init__(self, seeds, scores=log_probabilities):
+        self.seeds, self.scores, self.seen = seeds, scores, set()
 
     def start(self, beam_size):
-        return [(seed, ()) for seed in self.seeds for _ in range(beam_size)]
+        self.beam_size = beam_size
+        return self.scored(torch.tensor(self.seeds).repeat_interleave(beam_size)[:, None])
 
-    def score(self, state, prefixes):
-        state = [
-            (s, (*own, *row[-1:])) for (s, own), row in zip(state, prefixes.tolist(), strict=True)
-        ]
-        self.seen.append(state)
-        return torch.stack([log_probabilities(*row) for row in state]), state
+    def advance(self, state, rows, tokens):
+        return self.scored(torch.cat([state[rows], tokens[:, None]], 1))
 
-    def select(self, state, rows):
-        return [state[row] for row in rows]
+    def scored(self, state):
+        rows = [(seed, tuple(prefix)) for seed, *prefix in state.tolist()]
+        self.seen |= {(at % self.beam_size, *row) for at, row in enumerate(rows)}
+        return torch.stack([self.scores(*row) for row in rows]), state
 
 
-def search(seeds, beam_size, longest=9, **settings):
+def search(seeds, beam_size, longest=9):
     scorer = RandomScorer(seeds)
-    limits = [longest] * len(seeds)
-    return beam_search([scorer], limits, end_token=END, beam_size=beam_size, **settings), scorer
+    return beam_search([scorer], [longest] * len(seeds), end_token=END, beam_size=beam_size), scorer
 
 
 @given(seeds)
@@ -71,21 +70,35 @@ def test_a_batch_equals_its_items_alone_and_rows_trace_each_result(seeds, beam_s
     for seed, found in zip(seeds, together, strict=True):
         alone = search([seed], beam_size)[0][0]
         assert (found.tokens, found.scores) == (alone.tokens, alone.scores)
-        for step, row in enumerate(found.rows):
-            assert scorer.seen[step][row] == (seed, found.tokens[:step])
+        for step, beam in enumerate(found.beams):
+            assert (beam, seed, found.tokens[:step]) in scorer.seen
 
 
-@pytest.mark.parametrize("limit", [{"longest": 2}, {"give_up": lambda tokens: len(tokens) == 2}])
-def test_a_stopped_search_says_so(limit):
-    found, _ = search(list(range(30)), 1, **limit)
+def test_a_stopped_search_says_so():
+    found, _ = search(list(range(30)), 1, longest=2)
     assert {(len(h.tokens), h.ended) for h in found} == {(0, True), (1, True), (2, False)}
 
 
-def test_loops_are_many_copies():
-    assert is_looping([9, 8, *[1, 2, 3] * 8])
-    assert is_looping(list(range(10)) * 4)
-    assert not is_looping([1, 2] * 6)
-    assert not is_looping(list(range(20)) * 3)
+@pytest.mark.parametrize(
+    ("text", "kept"),
+    [
+        ([9, 8, *[1, 2, 3] * 12], 26),
+        (list(range(1, 11)) * 6, 40),
+        ([1, 2] * 6, 12),
+        (list(range(1, 21)) * 3, 60),
+    ],
+)
+def test_a_loop_is_many_copies_and_stops_the_search(text, kept):
+    scorer = RandomScorer([0], lambda _, prefix: torch.eye(21)[[*text, END][len(prefix)]].log())
+    (found,) = beam_search([scorer], [99], end_token=END, stop_loops=True)
+    assert (list(found.tokens), found.ended) == (text[:kept], kept == len(text))
+
+
+@given(seeds, st.integers(1, 5))
+def test_the_best_of_a_large_vocabulary_are_found(seed, count):
+    scores = torch.randn(3, 3001, generator=torch.Generator().manual_seed(seed))
+    scores[1, -1], scores[2, 7:12] = 9, scores[2, 7:12] + 9
+    assert _largest(scores, count)[1].tolist() == scores.topk(count)[1].tolist()
 
 
 @given(seeds, st.integers(1, 4), st.integers(1, 6))
@@ -99,4 +112,7 @@ def test_warping_finds_the_best_path(seed, tokens, frames):
         total, starts = max(best(*way) for way in ways if way != (token, frame))
         return total + affinity[token, frame], starts + [frame] * (len(starts) == token)
 
-    assert first_frames(affinity) == best(tokens - 1, frames - 1)[1]
+    batch = torch.randn(2, 4, 6, dtype=torch.float64)
+    batch[1, :tokens, :frames] = torch.from_numpy(affinity)
+    found = first_frames(batch, torch.tensor([4, tokens]), torch.tensor([6, frames]))
+    assert found[1, :tokens].tolist() == best(tokens - 1, frames - 1)[1]

@@ -22,7 +22,6 @@ from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
 from speech.engines.engine import Engine
-from speech.engines.options import Options
 from speech.serve.limits import Limits
 from speech.serve.transcriber import Transcriber
 from tests.serving import eventually, held_decoding, serving
@@ -195,9 +194,8 @@ def test_a_long_file_holds_no_one_up_and_stops_when_left(recognizer, monkeypatch
         assert not list(tmp_path.iterdir())
         first.close()
         second.close()
-        eventually(lambda: len(open_files()) == 1)
-        held.go_on.set()
         eventually(lambda: not open_files())
+        held.go_on.set()
     assert sum(held.counts) < 15  # of 201 clips
 
 
@@ -276,10 +274,9 @@ def test_a_prompt_is_passed_over_by_a_model_that_takes_none(recognizer, monkeypa
 
 @pytest.mark.parametrize("word", ["word ", "\u8a9e", "\U0001f600"])
 def test_the_end_of_a_long_prompt_is_used(recognizer, word):
-    transcriber = Transcriber(recognizer._engine, "tiny", Options(), Limits())
-    transcriber.close()
+    transcriber = Transcriber(recognizer._engine, "tiny", {}, Limits())
     prompt = word * 500 + "the end."
-    kept = transcriber.options(initial_prompt=prompt).initial_prompt
+    kept = transcriber.options(initial_prompt=prompt).decoding.initial_prompt
     assert prompt.endswith(kept)
     assert 210 < len(recognizer._engine.tokenizer.encode(kept)) <= 220
-    assert transcriber.options(initial_prompt="short").initial_prompt == "short"
+    assert transcriber.options(initial_prompt="short").decoding.initial_prompt == "short"

@@ -9,13 +9,13 @@ import onnx
 import pytest
 import soundfile
 import torch
-from transformers import audio_utils
 
 from speech import SpeechError
-from speech.engines.options import Options
 from speech.models.checkpoint import shipped_model
+from speech.models.speaker.onnx_files import open_onnx
+from speech.models.speaker.segmentation import load_segmenter
+from speech.transcribe.options import Options
 from speech.transcribe.speakers.diarizer import Diarizer, load_speaker_models
-from speech.transcribe.speakers.embedding import filter_banks
 from tests import sounds
 from tests.sounds import RATE, silence, spoken
 
@@ -85,7 +85,7 @@ def test_channels_are_named_or_diarised(recognizer):
 
 def test_blocks_and_rates_make_no_difference(talk):
     def pieces(samples, rate, size):
-        diarizer = Diarizer(load_speaker_models("speakers"), rate)
+        diarizer = Diarizer(load_speaker_models("speakers", torch.device("cpu")), rate)
         for start in range(0, len(samples), size):
             diarizer.feed(samples[start : start + size])
         return [(p.start_s, p.end_s, p.vector.tobytes()) for p in diarizer.finish()]
@@ -124,7 +124,7 @@ def test_evaluate_scores_turns(cli, talk, tmp_path):
 )
 def test_bad_options_are_refused(options):
     with pytest.raises(SpeechError, match="speaker"):
-        Options(**options)
+        Options.of(**options)
 
 
 def test_an_onnx_model_is_used_or_refused(recognizer, talk, tmp_path):
@@ -149,15 +149,13 @@ def test_an_onnx_model_is_used_or_refused(recognizer, talk, tmp_path):
             recognizer.transcribe(talk, speaker_model=model)
 
 
-def test_filter_banks_are_kaldi_s():
-    samples = spoken("river")
-    filters = audio_utils.mel_filter_bank(257, 80, 20, 8000, RATE, None, "kaldi", True)
-    window = audio_utils.window_function(400, "hamming", periodic=False)
-    kaldi = {"center": False, "preemphasis": 0.97, "remove_dc_offset": True, "log_mel": "log"}
-    wanted = audio_utils.spectrogram(
-        samples * 32768, window, 400, 160, 512, 2, mel_filters=filters, **kaldi
-    ).T
-    assert np.abs(filter_banks(torch.from_numpy(samples)).numpy() - wanted)[wanted > 0].max() < 0.02
+def test_the_segmenter_is_the_published_one():
+    windows = np.stack([np.resize(spoken(name), 10 * RATE) for name in ("river", "german")])
+    (wanted,) = open_onnx("onnx-community/pyannote-segmentation-3.0", 1).run(
+        None, {"input_values": windows[:, None]}
+    )
+    found = load_segmenter()(torch.from_numpy(windows)).log_softmax(2)
+    np.testing.assert_allclose(found, wanted, atol=0.01)
 
 
 @pytest.mark.gpu
@@ -173,5 +171,7 @@ def test_the_recipe_learns_a_toy_set(cli, tmp_path):
     status, _, err = cli("train", "speakers", "--data", ".", "-o", "run", *small.split())
     assert status == 0, err
     assert json.loads((tmp_path / "run/history.jsonl").read_text().splitlines()[-1])["dev/EER"] < 10
-    vectors = load_speaker_models(str(tmp_path / "run")).embedder(deep("river"), [np.arange(99)])
+    vectors = load_speaker_models(str(tmp_path / "run"), torch.device("cpu")).embedder(
+        [deep("river")], [(0, np.arange(99))]
+    )
     assert vectors.shape == (1, 8)

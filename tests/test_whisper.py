@@ -2,9 +2,8 @@ import json
 import math
 import shutil
 import socket
-import threading
 from concurrent.futures import CancelledError
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 import numpy as np
 import pytest
@@ -12,20 +11,22 @@ import torch
 import transformers
 
 import speech
-from speech.engines.options import Options
+from speech.decoding.search import beam_search
+from speech.engines.settings import Decoding
 from speech.engines.whisper import WhisperEngine
 from speech.files import cache_dir
 from speech.models import hub
 from speech.models.whisper.checkpoint import digest, load_whisper
-from speech.models.whisper.encoder import log_mel
+from speech.models.whisper.encoder import levelled, log_mel
 from speech.models.whisper.frozen import FrozenWhisper, frozen_whisper
+from speech.models.whisper.scorer import Prompt, WhisperScorer
 from speech.nn.attention import MultiHeadAttention, key_bias
 from speech.nn.int8_attention import Int8Attention
 from speech.runtime import device
 from speech.text.whisper_tokenizer import WhisperTokenizer
 from tests.sounds import RATE, TEXTS, errors, noise, spoken
 
-CPU = torch.device("cpu")
+CPU, ENGLISH = torch.device("cpu"), Decoding(language="en")
 
 
 @pytest.fixture(autouse=True)
@@ -46,11 +47,18 @@ def tokens(tiny_folder):
 
 
 def encode(model, name, skip_padding=True):
-    return model.encode(torch.from_numpy(spoken(name)), skip_padding=skip_padding)[0]
+    return next(model.encode([torch.from_numpy(spoken(name))], skip_padding=skip_padding)).audio
+
+
+def hidden_states(model, audio, tokens):
+    places = torch.arange(tokens.shape[1])
+    visible = (places <= places[:, None]).expand(len(audio), -1, -1)
+    return model.decoder(tokens, places[None], visible, model.decoder.memory(audio)).hidden
 
 
 def logits(model, audio, tokens):
-    return model.decoder.output(model.decoder(tokens, model.decoder.start(audio))[0])
+    rows = hidden_states(model, audio, tokens).flatten(0, 1)
+    return model.decoder.output(rows).unflatten(0, tokens.shape)
 
 
 def divergence(reference, other):
@@ -61,8 +69,9 @@ def divergence(reference, other):
 def assert_matches_transformers(folder, tokens):
     model = frozen_whisper(folder, CPU)
     extractor = transformers.WhisperFeatureExtractor(feature_size=model.config.num_mel_bins)
-    features = extractor(spoken("garden"), sampling_rate=RATE, return_tensors="pt").input_features
-    ours = log_mel(model.spectrogram, torch.from_numpy(spoken("garden")), 1500)
+    samples = torch.from_numpy(spoken("garden"))
+    features = extractor(levelled(samples), sampling_rate=RATE, return_tensors="pt").input_features
+    ours = log_mel(model.spectrogram, [samples], 1500)
     torch.testing.assert_close(ours, features.mT, atol=1e-3, rtol=0)
     oracle = transformers.WhisperForConditionalGeneration.from_pretrained(folder).float().eval()
     expected = oracle(input_features=features, decoder_input_ids=tokens).logits
@@ -127,21 +136,44 @@ def test_the_digest_sees_a_merged_lora_but_not_the_saved_type(tiny_folder):
 def test_an_english_only_model_gets_no_language_or_task_token(tmp_path, tiny_folder):
     random_checkpoint(tmp_path, tiny_folder, vocab_size=51_864)
     engine = WhisperEngine(frozen_whisper(tmp_path, CPU), skip_padding=True)
-    assert engine.resolve(Options()).language == "en"
+    assert engine.resolve(Decoding()).language == "en"
     assert engine.start_tokens("en", "transcribe") == [50258, 50363]
-    for options in (Options(language="de"), Options(task="translate")):
+    for options in (Decoding(language="de"), Decoding(task="translate")):
         with pytest.raises(speech.SpeechError, match="this model"):
             engine.resolve(options)
 
 
-def test_stepwise_equals_teacher_forcing(model, tokens):
-    audio = [encode(model, "garden")]
-    state, steps = model.decoder.start(audio), []
-    tokens = tokens.repeat(1, 3)  # long enough for the history to outgrow its buffer
-    for part in tokens.split([4, 3, *[1] * (tokens.shape[1] - 7)], 1):
-        hidden, state, _ = model.decoder(part, state)
-        steps.append(model.decoder.output(hidden))
-    torch.testing.assert_close(torch.cat(steps, 1), logits(model, audio, tokens), atol=1e-3, rtol=0)
+@pytest.mark.parametrize("beam_size", [1, 3])
+def test_a_search_s_scores_are_those_of_teacher_forcing(model, beam_size):
+    """The text is long enough for the cache to grow, and the beams to change places."""
+    engine = WhisperEngine(model, skip_padding=True)
+    (clip,), start = engine.encode([spoken("german")]), engine.start_tokens("de", "transcribe")
+    scorer = WhisperScorer(model.decoder, [clip.audio], [Prompt([], start, [])], engine._banned, 60)
+    (found,) = beam_search([scorer], [60], end_token=engine.tokenizer.end, beam_size=beam_size)
+    taught = logits(model, [clip.audio], torch.tensor([[*start, *found.tokens]]))[0, 4:-1]
+    wanted = (taught + engine._banned[1]).log_softmax(1)[range(len(taught)), found.tokens[1:]]
+    assert len(wanted) > 16
+    assert found.scores[1:-1] == pytest.approx(wanted.tolist(), abs=1e-3)
+
+
+def test_unlike_requests_share_a_batch_and_do_not_affect_each_other(model):
+    engine = WhisperEngine(model, skip_padding=True)
+    requests = [
+        (spoken("garden"), Decoding(language="en", initial_prompt="We planted 5 figs and 7 more.")),
+        (spoken("german"), Decoding(language="de", task="translate")),
+        (spoken("wake"), Decoding(language="en", hotwords=["kitchin"])),
+        (spoken("river"), Decoding(language="en", prefix=" A small boat")),
+        (np.resize(spoken("train"), 30 * RATE), Decoding(language="en")),
+    ]
+    clips, settings = zip(*requests, strict=True)
+    for (samples, own), found in zip(
+        requests, engine.decode(engine.encode(clips), settings), strict=True
+    ):
+        (alone,) = engine.decode(engine.encode([samples]), [own])
+        assert [astuple(word)[:3] for word in found.words] == [astuple(w)[:3] for w in alone.words]
+        assert (found.score, found.no_speech) == pytest.approx(
+            (alone.score, alone.no_speech), abs=1e-3
+        )
 
 
 def test_a_padded_batch_equals_its_items_alone(model, tokens):
@@ -178,16 +210,14 @@ def rounded(tiny_folder):
 def test_int8_stays_close_to_float(model, rounded, tokens, skip_padding):
     exact = logits(model, [encode(model, "garden", skip_padding)], tokens)[:, 3:]
     audio = [encode(rounded, name, skip_padding) for name in ("german", "river", "garden")]
-    _, state, _ = rounded.decoder(tokens[:, :3].repeat(3, 1), rounded.decoder.start(audio))
-    hidden, _, _ = rounded.decoder(tokens[:, 3:].repeat(2, 1), state.select([2, 0]))
-    found = rounded.decoder.output(hidden.flatten(0, 1)).unflatten(0, (2, -1))
+    found = logits(rounded, audio, tokens.repeat(3, 1))[[2, 0], 3:]
     assert divergence(exact, found) < 0.03 < divergence(exact, found[1:])
 
 
 def test_an_int8_clip_does_not_depend_on_its_batch(rounded, tokens):
     def hidden(*names):
-        state = rounded.decoder.start([encode(rounded, name) for name in names])
-        return rounded.decoder(tokens.repeat(len(names), 1), state)[0][0]
+        audio = [encode(rounded, name) for name in names]
+        return hidden_states(rounded, audio, tokens.repeat(len(names), 1))[0]
 
     assert torch.equal(hidden("river"), hidden("river", "german", "garden"))
 
@@ -195,7 +225,9 @@ def test_an_int8_clip_does_not_depend_on_its_batch(rounded, tokens):
 @pytest.mark.parametrize("depth", [0, 2])
 def test_int8_gives_the_first_layers_alone(model, rounded, depth):
     samples = torch.from_numpy(spoken("river"))
-    exact, found = (m.layers(samples, skip_padding=True, depth=depth) for m in (model, rounded))
+    exact, found = (
+        next(m.encode([samples], skip_padding=True, depth=depth)).layers for m in (model, rounded)
+    )
     assert len(found) == depth + 1
     assert (found[-1] - exact[-1]).std() < 0.1 * exact[-1].std()
 
@@ -226,20 +258,10 @@ def test_a_fall_back_to_float32_is_said(monkeypatch, caplog):
         device.choose_precision("int8", CPU)
 
 
-def test_cancelling_stops_a_search_at_its_next_step(rounded, monkeypatch):
-    engine, cancel, steps = WhisperEngine(rounded, skip_padding=True), threading.Event(), []
-    step = rounded.decoder.step
-
-    def counted(*arguments):
-        steps.append(1)
-        if len(steps) == 3:
-            cancel.set()
-        return step(*arguments)
-
-    monkeypatch.setattr(rounded.decoder, "step", counted)
+def test_an_abandoned_search_stops_at_its_next_step(rounded):
+    engine, answers = WhisperEngine(rounded, skip_padding=True), iter([False, False, True])
     with pytest.raises(CancelledError):
-        engine.decode([engine.encode(spoken("garden"))], ["en"], Options(cancel=cancel))
-    assert len(steps) == 3
+        engine.decode(engine.encode([spoken("garden")]), [ENGLISH], lambda: next(answers))
 
 
 @pytest.mark.parametrize("named", ["german", "<|de|>", "de"])
@@ -250,10 +272,10 @@ def test_a_fine_tune_s_language_and_task_are_the_defaults(tmp_path, tiny_folder,
     own = json.dumps({"language": named, "task": "translate"})
     (tmp_path / "generation_config.json").write_text(own)
     resolve = WhisperEngine(frozen_whisper(tmp_path, CPU), skip_padding=True).resolve
-    assert resolve(Options()) == Options(language="de", task="translate")
-    given = Options(language="fr", task="transcribe")
+    assert resolve(Decoding()) == Decoding(language="de", task="translate")
+    given = Decoding(language="fr", task="transcribe")
     assert resolve(given) == given
-    assert resolve(Options(language="auto")).language is None
+    assert resolve(Decoding(language="auto")).language is None
 
 
 @pytest.mark.parametrize(("trusted", "same"), [(0, False), (0.1, False), (math.inf, True)])
@@ -261,7 +283,7 @@ def test_language_is_detected_padded_unless_shown_safe(rounded, monkeypatch, tru
     assert rounded.trusted_unpadded == 0
     monkeypatch.setattr(rounded, "trusted_unpadded", trusted)
     engines = (WhisperEngine(rounded, skip_padding=skip) for skip in (True, False))
-    short, padded = (e.detect_language([e.encode(spoken("german")[: 2 * RATE])]) for e in engines)
+    short, padded = (e.detect_language(e.encode([spoken("german")[: 2 * RATE]])) for e in engines)
     assert (short == padded) == same
 
 
@@ -272,8 +294,8 @@ def test_a_fine_tune_is_not_taken_to_be_safe(tmp_path, tiny_folder):
 
 def test_a_model_that_forgot_the_no_speech_token_still_doubts_noise(rounded):
     def no_speech(engine):
-        clips = [engine.encode(samples) for samples in (noise(3), spoken("river"))]
-        return [found.no_speech for found in engine.decode(clips, ["en"] * 2, Options())]
+        clips = engine.encode([noise(3), spoken("river")])
+        return [found.no_speech for found in engine.decode(clips, [ENGLISH] * 2)]
 
     stock, forgetful = (WhisperEngine(rounded, skip_padding=True) for _ in range(2))
     forgetful.tokenizer.no_speech = forgetful.tokenizer.encode(" xylophone")[-1]
@@ -285,10 +307,8 @@ def test_a_model_that_forgot_the_no_speech_token_still_doubts_noise(rounded):
 def test_half_precision_transcribes(tiny_folder):
     """The arithmetic of the CUDA path, on a CPU."""
     engine = WhisperEngine(frozen_whisper(tiny_folder, CPU, torch.float16), skip_padding=True)
-    clips = [engine.encode(spoken(name)) for name in ("river", "train")]
-    for name, reading in zip(
-        ("river", "train"), engine.decode(clips, ["en"] * 2, Options()), strict=True
-    ):
+    clips = engine.encode([spoken("river"), spoken("train")])
+    for name, reading in zip(("river", "train"), engine.decode(clips, [ENGLISH] * 2), strict=True):
         assert errors(TEXTS[name], "".join(word.word for word in reading.words)) == 0
 
 

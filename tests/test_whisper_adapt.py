@@ -16,7 +16,6 @@ from speech.evaluation.comparison import Errors, difference
 from speech.models.whisper.adapters import Adaptation, Origin, adaptable
 from speech.models.whisper.config import WhisperConfig
 from speech.models.whisper.decoder import WhisperDecoder
-from speech.models.whisper.encoder import Pooled
 from speech.text.normalizers import basic
 from speech.text.styling import styled_like
 from speech.training.recognizers.student import Student
@@ -160,14 +159,14 @@ def test_merged_weights_on_clips_alone_equal_training_on_a_padded_batch(rank):
     twin = adaptable(stock, rank)
     tokens, audio = torch.randint(20, (2, 5)), torch.randn(2, 4, 16)
     counts = torch.tensor([[1.0, 1, 1, 7], [1, 3, 0, 0]])
-    before = stock.teach(tokens, audio, counts)
-    torch.testing.assert_close(twin.teach(tokens, audio, counts), before)
+    before = stock(tokens, audio, counts)
+    torch.testing.assert_close(twin(tokens, audio, counts), before)
     for part in trained_state(twin).values():
         part.normal_(0, 0.3)
-    torch.testing.assert_close(stock.teach(tokens, audio, counts), before)
+    torch.testing.assert_close(stock(tokens, audio, counts), before)
     Adaptation(Origin(), trained_state(twin)).merge_into(stock)
-    alone = stock(tokens[1:], stock.start([Pooled(audio[1, :2], counts[1, :2])]))[0]
-    torch.testing.assert_close(twin.teach(tokens, audio, counts)[1:], alone)
+    alone = stock(tokens[1:], audio[1:, :2], counts[1:, :2])
+    torch.testing.assert_close(twin(tokens, audio, counts)[1:], alone)
 
 
 @pytest.mark.parametrize(

@@ -114,7 +114,9 @@ def test_words_come_while_a_command_is_spoken(server, shape):
 
 @pytest.mark.usefixtures("being_spoken")
 def test_with_no_live_place_a_command_is_heard_at_its_end(server, monkeypatch):
-    monkeypatch.setattr(server.transcriber.live, "places", limits.Places(0, "live sessions"))
+    monkeypatch.setattr(
+        server.transcriber.live, "places", limits.ConcurrencyLimit(0, "live sessions")
+    )
     assert says_river(*exchange(server, stream(spoken("river"))))
 
 

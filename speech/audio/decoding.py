@@ -15,6 +15,7 @@ from speech.audio.conversion import to_float
 from speech.audio.mixing import surround_gains
 from speech.audio.resampling import Samples
 from speech.errors import AudioError
+from speech.notices import Notice
 
 # Containers round their timestamps, some to tens of milliseconds; less than this is not a gap.
 _CLOCK_TOLERANCE_S = 0.1
@@ -25,11 +26,11 @@ _LONGEST_BROADCAST_GAP_S = 10
 _BROADCAST_FORMATS = {"mpegts", "mpeg"}
 _LEAD_IN_S = 1.0  # decoded before a span, since a lossy frame depends on those before it
 _RAW_BYTES = 1 << 15
-_DAMAGED = "the file is damaged; the parts that could be decoded were read"
+_DAMAGED = Notice("damaged", "the file is damaged; the parts that could be decoded were read")
 _SAMPLE_TYPES = {"u8": "u1", "s16": "i2", "s32": "i4", "s64": "i8", "flt": "f4", "dbl": "f8"}
 
 Piece = tuple[int, Samples]  # a sample rate, and (T, channels) at that rate
-_Warn = Callable[[str], None]
+_Warn = Callable[[Notice], None]
 
 
 def decode_track(
@@ -92,7 +93,7 @@ def _frames(
     if not decoded and (damaged or cut_off):
         raise AudioError("it is damaged, and none of its audio can be decoded")
     if cut_off:
-        warn(f"the file is cut off; the first {reached_s:.1f} s were read")
+        warn(Notice("cut_off", f"the file is cut off; the first {reached_s:.1f} s were read"))
     elif damaged:
         warn(_DAMAGED)
 

@@ -14,6 +14,7 @@ import numpy as np
 from speech.audio.conversion import LIVE_BLOCK_S, LiveInput
 from speech.audio.resampling import Samples
 from speech.errors import SpeechError
+from speech.notices import Notice
 
 _QUEUE_S = 600  # that the reader may fall behind, with a large model on a slow machine
 _STALL_S = 2  # without a block, the device is taken to be gone
@@ -155,7 +156,8 @@ class Microphone:
             )
             zeros_s = -float("inf") if block.any() else zeros_s + len(block) / rate
             if zeros_s >= _DEAD_S:
-                _log.warning("the microphone gives only silence; it may be muted or not permitted")
+                message = "the microphone gives only silence; it may be muted or not permitted"
+                Notice("silent_microphone", message).log()
                 zeros_s = -float("inf")
             self._report_overflows(_REPORT_EVERY_S)
             yield converted.feed(block)
@@ -164,11 +166,12 @@ class Microphone:
     def _report_overflows(self, every_s: float) -> None:
         if self.overflows > self._reported and time.monotonic() - self._reported_at >= every_s:
             self._reported, self._reported_at = self.overflows, time.monotonic()
-            _log.warning("audio was lost: %d overflows so far", self.overflows)
+            Notice("overflow", f"audio was lost: {self.overflows} overflows so far").log()
 
     def _reopened(self, stop: threading.Event) -> Any:
         if not stop.is_set():
-            _log.warning("the microphone %r has stopped; waiting for it", self.device.name)
+            message = f"the microphone {self.device.name!r} has stopped; waiting for it"
+            Notice("lost_microphone", message).log()
         sounddevice = _sounddevice()
         while not stop.wait(_RETRY_S):
             # PortAudio lists devices only when it starts, and sounddevice has no public restart.

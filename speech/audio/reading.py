@@ -31,6 +31,7 @@ from speech.audio.decoding import Piece, decode_raw, decode_track
 from speech.audio.resampling import Samples
 from speech.audio.tracks import ANY_TRACK, Track, audio_stream, other_tracks
 from speech.errors import AudioError
+from speech.notices import Notice
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -40,6 +41,7 @@ Audio: TypeAlias = "str | os.PathLike[str] | bytes | IO[bytes] | Array | Iterabl
 # Pieces read ahead, most of them tens of milliseconds long. A recorder that writes to a full pipe
 # loses audio, so a live one is given minutes.
 _AHEAD, _LIVE_AHEAD = 16, 4096
+_NOT_FINITE = Notice("not_finite", "some samples are not finite numbers, and were taken as silence")
 
 
 class Recording:
@@ -85,7 +87,7 @@ class Recording:
                 "audio must be a path, bytes, a binary file, an array, a tensor or an iterable of "
                 f"arrays, not {type(source).__name__}"
             )
-        self.warnings: list[str] = []
+        self.warnings: list[Notice] = []
         self.duration_s = 0.0
         self.expected_s: float | None = None
 
@@ -113,11 +115,27 @@ class Recording:
                         yield np.concatenate(blocks)
                 yield from converter.finish()
                 if converter.repaired:
-                    self._warn("some samples are not finite numbers, and were taken as silence")
+                    self._warn(_NOT_FINITE)
 
     def read(self, rate: int) -> Samples:
         """The whole recording in one channel, (T,)."""
         return one_channel(list(self.blocks(rate)))
+
+    @property
+    def whole_file(self) -> str | None:
+        """Its path, if it is all of a file that another process could open."""
+        plain = not (self.arrives or self._span_s or self._raw)
+        return (
+            os.path.realpath(self._file)
+            if plain and isinstance(self._file, str | os.PathLike)
+            else None
+        )
+
+    def stated_s(self) -> float | None:
+        """The length that a file's header gives or suggests."""
+        assert self._file is not None
+        with self._named_errors(), open_container(self._file) as container:
+            return container.duration and container.duration / av.time_base
 
     def measure(self) -> float:
         """The length of a whole file in seconds, found without decoding it."""
@@ -167,9 +185,9 @@ class Recording:
         except (OSError, av.FFmpegError) as error:
             raise AudioError(f"{self.name}: {error.strerror or error}") from error
 
-    def _warn(self, message: str) -> None:
-        if message not in self.warnings:
-            self.warnings.append(message)
+    def _warn(self, notice: Notice) -> None:
+        if notice not in self.warnings:
+            self.warnings.append(notice)
 
 
 def _shape(piece: Piece) -> tuple[int, int]:

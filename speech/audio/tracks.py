@@ -7,6 +7,7 @@ from av.container import InputContainer
 
 from speech.audio.conversion import check_limits
 from speech.errors import AudioError
+from speech.notices import Notice
 
 
 @dataclass(frozen=True)
@@ -36,13 +37,14 @@ def audio_stream(container: InputContainer, track: Track = ANY_TRACK) -> AudioSt
     return stream
 
 
-def other_tracks(container: InputContainer, chosen: AudioStream) -> str | None:
+def other_tracks(container: InputContainer, chosen: AudioStream) -> Notice | None:
     """A warning that there are some."""
     if len(streams := container.streams.audio) == 1:
         return None
-    return (
+    return Notice(
+        "other_tracks",
         f"it has the audio tracks {_listed(container)}; track {streams.index(chosen) + 1} was "
-        "read, and --track chooses another"
+        "read, and --track chooses another",
     )
 
 

@@ -1,4 +1,4 @@
-"""Voice activity detection (VAD) and endpointing, in frames of 32 ms.
+"""Voice activity detection (VAD), in frames of 32 ms.
 
 The weights are Silero VAD's, read from the `silero-vad` package. The package is never imported,
 because importing it sets torch to one thread for the whole process, and it scores one frame a
@@ -79,7 +79,7 @@ class Vad:
         self._resampler = Resampler(sample_rate, _RATE, 1)
         self._framer = Framer(_CONTEXT + _FRAME, _CONTEXT, lead=_CONTEXT)
         self._memory: _Memory | None = None
-        self._peak, self._release, self._speaking = 0.0, release, False
+        self._peak, self._release, self._speaking = _TARGET_PEAK / _MAX_GAIN, release, False
 
     def feed(self, samples: Samples, *, last: bool = False) -> tuple[Samples, Verdicts]:
         """The probability of speech and the verdict, for each frame that `samples` completes."""
@@ -88,11 +88,12 @@ class Vad:
             held = len(self._framer.rest) + len(samples) - _CONTEXT
             samples = np.pad(samples, (0, -held % _FRAME))
         probabilities = self._score(torch.from_numpy(self._framer.feed(samples)))
-        speech = np.zeros(len(probabilities), bool)
-        for frame, probability in enumerate(probabilities.tolist()):
-            self._speaking = probability >= (self._release if self._speaking else _ONSET)
-            speech[frame] = self._speaking
-        return probabilities, speech
+        # A frame between the two thresholds has the verdict of the last that was not.
+        known = np.append(self._speaking, probabilities >= _ONSET)
+        decisive = np.append(True, known[1:] | (probabilities < self._release))
+        speech = known[np.maximum.accumulate(np.arange(len(known)) * decisive)]
+        self._speaking = bool(speech[-1])
+        return probabilities, speech[1:]
 
     @torch.inference_mode()
     def _score(self, frames: Tensor) -> Samples:
@@ -104,11 +105,12 @@ class Vad:
         return result
 
     def _gains(self, frames: Tensor) -> Tensor:
-        gains = []
-        for peak in frames.abs().amax(1).tolist():
-            self._peak = max(peak, self._peak * _PEAK_DECAY, _TARGET_PEAK / _MAX_GAIN)
-            gains.append(_TARGET_PEAK / self._peak)
-        return torch.tensor(gains)[:, None]
+        # The decaying peak is a running maximum, once the decay has been taken out.
+        peaks = np.maximum(frames.abs().amax(1).numpy(), _TARGET_PEAK / _MAX_GAIN, dtype=float)
+        decay = np.arange(len(frames) + 1) * np.log(_PEAK_DECAY)
+        peaks = np.exp(np.maximum.accumulate(np.log(np.append(self._peak, peaks)) - decay) + decay)
+        self._peak = float(peaks[-1])
+        return torch.from_numpy(_TARGET_PEAK / peaks[1:, None]).float()
 
 
 def frames_in(seconds: float) -> int:
@@ -121,9 +123,3 @@ def runs(mask: NDArray[np.bool_], bridged: int = 0) -> list[tuple[int, int]]:
     ending = np.flatnonzero(edges[2::2] - edges[1:-1:2] > bridged)
     starts, stops = np.r_[edges[:1], edges[2::2][ending]], np.r_[edges[1::2][ending], edges[-1:]]
     return list(zip(starts.tolist(), stops.tolist(), strict=True))
-
-
-def endpoint(speech: Verdicts, pause: int) -> int | None:
-    """The frame at which the first utterance ends, once `pause` frames without speech follow."""
-    utterances = runs(speech, pause - 1)
-    return utterances[0][1] if utterances and utterances[0][1] + pause <= len(speech) else None

@@ -16,9 +16,9 @@ from speech.cli.console import report
 from speech.cli.outputs import add_output_arguments, formats_in, layout_in, save
 from speech.cli.process import start_torch
 from speech.cli.program import Program
-from speech.cli.recognition import add_recognition_arguments, engine_from, options_in
+from speech.cli.recognition import add_recognition_arguments, engine_from, keywords_in
 from speech.cli.sources import add_source_arguments, recording_in
-from speech.engines.options import TASKS
+from speech.engines.settings import TASKS
 from speech.errors import SpeechError
 from speech.formats.transcript import EVERY_FORMAT, render
 
@@ -44,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    options = options_in(args, task=args.task, initial_prompt=args.initial_prompt)
+    options = keywords_in(args, task=args.task, initial_prompt=args.initial_prompt)
     if args.output_format != "txt" and not args.output_dir:
         raise SpeechError("--output-format is that of the saved session, and needs --output-dir")
     formats, recording = formats_in(args), recording_in(args)
@@ -52,7 +52,7 @@ def run(args: argparse.Namespace) -> int:
     start_torch(args.threads)
     from speech.transcribe.recognizer import Recognizer
 
-    session = Recognizer(engine_from(args)).live(sample_rate=_RATE, **options.keywords())
+    session = Recognizer(engine_from(args)).live(sample_rate=_RATE, **options)
     is_file = recording is not None and not recording.arrives
     stem = Path(args.input).stem if is_file else time.strftime("dictation-%Y-%m-%d-%H%M%S")
 

@@ -17,11 +17,11 @@ from speech.cli.recognition import (
     add_recognition_arguments,
     add_speaker_arguments,
     engine_from,
-    options_in,
+    keywords_in,
     refuse_speech_flags,
 )
 from speech.cli.waking import add_wake_arguments, wake_names
-from speech.engines.options import SearchKeywords
+from speech.engines.settings import Decoding, SearchKeywords
 from speech.errors import SpeechError
 from speech.text.json_lines import write_rows
 from speech.text.normalizers import NORMALIZERS
@@ -90,13 +90,13 @@ def _score_speech(args: argparse.Namespace) -> None:
     from speech.evaluation.error_rates import describe, error_report, errors_in
     from speech.evaluation.hearing import hear
 
-    options, normalizer = options_in(args), args.normalizer or "basic"
+    decoding, normalizer = Decoding(**keywords_in(args)), args.normalizer or "basic"
     utterances = _utterances(args)
     engines, own = [engine_from(args)], ranks.share(utterances)
     if args.against:  # the flags for a BiRNN's search would be refused by a pretrained model
         others = {"model": args.against} | dict.fromkeys(SearchKeywords.__annotations__)
         engines.append(engine_from(argparse.Namespace(**vars(args) | others)))
-    readings = [hear(engine, own, engine.resolve(options)) for engine in engines]
+    readings = [hear(engine, own, engine.resolve(decoding)) for engine in engines]
     heard, *rivals = (
         ranks.unshare(list(progress_bar(len(own), iterable=texts))) for texts in readings
     )
@@ -126,10 +126,10 @@ def _score_turns(args: argparse.Namespace) -> None:
         raise SpeechError("--hypotheses is not for turns; `speech transcribe -f rttm` writes them")
     if not 0 <= (collar_s := args.collar or 0) < math.inf:
         raise SpeechError(f"--collar must be a number of seconds, not {args.collar}")
-    options = options_in(args, speakers=args.speakers or "auto", speaker_model=args.speaker_model)
+    options = keywords_in(args, speakers=args.speakers or "auto", speaker_model=args.speaker_model)
     references = read_rttm(args.manifest)
     own = ranks.share(recordings_beside(args.manifest, references))
-    running = Recognizer(engine_from(args)).stream_many(own, **options.keywords())
+    running = Recognizer(engine_from(args)).stream_many(own, **options)
     heard = [each.result().turns for each in progress_bar(len(own), iterable=running)]
     result = diarization_report(references, ranks.unshare(heard), collar_s)
     _finish(args, result, describe(result, args.worst), ())

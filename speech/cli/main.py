@@ -88,6 +88,8 @@ def run() -> NoReturn:
     for stream in filter(None, (sys.stdout, sys.stderr)):
         with contextlib.suppress(OSError):
             stream.flush()
+    if processes := sys.modules.get("speech.runtime.processes"):
+        processes.stop_processes()
     # Python's own exit, which is skipped below, would remove multiprocessing's named semaphores.
     if multiprocessing := sys.modules.get("multiprocessing.util"):
         multiprocessing._exit_function()

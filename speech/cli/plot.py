@@ -12,10 +12,11 @@ from speech.cli.process import start_torch
 from speech.cli.recognition import (
     add_recognition_arguments,
     engine_from,
-    options_in,
+    keywords_in,
     refuse_speech_flags,
 )
 from speech.cli.waking import add_wake_arguments, wake_names
+from speech.engines.settings import Decoding
 from speech.errors import SpeechError
 from speech.text.normalizers import basic
 
@@ -92,8 +93,8 @@ def _speech_figure(args: argparse.Namespace) -> "Figure":
     from speech.evaluation.plots import recognition_figure
 
     engine = cast(BiRNNEngine, engine_from(args))  # `run` has checked the checkpoint's kind
-    options = engine.resolve(options_in(args))
-    return recognition_figure(engine, _samples(args, engine.sample_rate), options)
+    decoding = engine.resolve(Decoding(**keywords_in(args)))
+    return recognition_figure(engine, _samples(args, engine.sample_rate), decoding)
 
 
 def _wake_figure(args: argparse.Namespace) -> "Figure":

@@ -4,8 +4,9 @@ import argparse
 from typing import TYPE_CHECKING, Any
 
 from speech.cli.arguments import positive
-from speech.engines.options import SEARCHES, Options, SearchKeywords
+from speech.engines.settings import SEARCHES, SearchKeywords
 from speech.errors import SpeechError
+from speech.transcribe.options import Options
 
 if TYPE_CHECKING:
     from speech.engines.engine import Engine
@@ -19,6 +20,7 @@ def add_recognition_arguments(parser: argparse.ArgumentParser) -> "argparse._Arg
     add("--beam-size", type=positive, metavar="N", help="1 is greedy (default: 3; Parakeet 4)")
     add("--no-skip-padding", action="store_true", help="pad every clip to 30 s, which is slower")
     add("--no-ctc", action="store_true", help="use Whisper base without its CTC head")
+    add("--batch-size", type=positive, metavar="N", help="clips at once (default: by free memory)")
     add("--precision", default="auto", help="auto, float32, int8 (CPU) or float16 (CUDA)")
 
     add = parser.add_argument_group("trained models (defaults come from the model)").add_argument
@@ -46,9 +48,12 @@ def refuse_speech_flags(args: argparse.Namespace, kind: str = "text") -> None:
             )
 
 
-def options_in(args: argparse.Namespace, **others: Any) -> Options:
+def keywords_in(args: argparse.Namespace, **others: Any) -> dict[str, Any]:
+    """For `Recognizer`'s methods. They are checked here, since models take seconds to load."""
     hotwords = ",".join(args.hotwords or ())
-    return Options(language=args.language, hotwords=hotwords, beam_size=args.beam_size, **others)
+    keywords = {"language": args.language, "hotwords": hotwords, "beam_size": args.beam_size}
+    Options.of(**keywords, **others)
+    return keywords | others
 
 
 def engine_from(args: argparse.Namespace) -> "Engine[Any]":
@@ -60,5 +65,6 @@ def engine_from(args: argparse.Namespace) -> "Engine[Any]":
         precision=args.precision,
         skip_padding=not args.no_skip_padding,
         ctc=not args.no_ctc,
+        batch_size=args.batch_size,
         **{name: getattr(args, name) for name in SearchKeywords.__annotations__},
     )

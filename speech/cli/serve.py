@@ -12,7 +12,7 @@ from pathlib import Path
 from speech.cli.arguments import add_runtime_arguments, natural, positive
 from speech.cli.console import report
 from speech.cli.process import start_torch
-from speech.cli.recognition import add_recognition_arguments, engine_from, options_in
+from speech.cli.recognition import add_recognition_arguments, engine_from, keywords_in
 from speech.cli.waking import add_wake_arguments
 from speech.errors import SpeechError
 from speech.serve.limits import Limits
@@ -77,7 +77,7 @@ def run(args: argparse.Namespace) -> int:
     limits = Limits(
         args.max_upload_mb, args.max_duration, args.max_queue, args.max_streams, args.max_live
     )
-    defaults = options_in(args)
+    defaults = keywords_in(args)
     engine = engine_from(args)
     transcriber = Transcriber(engine, Path(args.model).name, defaults, limits, args.speaker_model)
     waking = Waking(

@@ -18,14 +18,15 @@ from speech.cli.recognition import (
     add_recognition_arguments,
     add_speaker_arguments,
     engine_from,
-    options_in,
+    keywords_in,
 )
-from speech.engines.options import CHANNEL_MODES, TASKS
+from speech.engines.settings import TASKS
 from speech.errors import SpeechError
 from speech.formats.segments import Segment
 from speech.formats.transcript import EVERY_FORMAT, as_json, render
 from speech.formats.writers import STREAMED, one_line, render_stream
 from speech.text.words import bare
+from speech.transcribe.options import CHANNEL_MODES
 
 if TYPE_CHECKING:
     from speech.transcribe.inputs import Input
@@ -69,7 +70,7 @@ def _transcribe(args: argparse.Namespace) -> bool:
     from speech.transcribe.inputs import gather
 
     only_turns = args.output_format == "rttm" and args.channels == "mix"
-    options = options_in(
+    options = keywords_in(
         args,
         task=args.task,
         initial_prompt=args.initial_prompt,
@@ -107,7 +108,7 @@ def _transcribe(args: argparse.Namespace) -> bool:
             bar.set_description_str(f"{name} {done_s:.0f} s", False)
             bar.update(index + (done_s / total_s if total_s else 0) - bar.n)
 
-        transcriptions = recognizer.stream_many(recordings, progress=advance, **options.keywords())
+        transcriptions = recognizer.stream_many(recordings, progress=advance, **options)
         for index, transcription in enumerate(transcriptions):
             recording = recordings[index]
             try:

@@ -10,6 +10,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from speech.decoding.search import Scorer
+from speech.tensors import upload
 from speech.text.ngram import START, STOP, UNKNOWN, Gram, NGram
 from speech.text.normalizers import basic
 from speech.text.vocabulary import END
@@ -39,9 +41,6 @@ class NGramFusion:
         self._outlook = functools.lru_cache(1 << 16)(self._outlook_of)
         self._ahead = functools.lru_cache(1 << 12)(self._ahead_of)
         self._new_words = np.array([self._outlook(piece.strip()) for piece in pieces])
-
-    def scorer(self, items: int) -> "_Scorer":
-        return _Scorer(self, items)
 
     def advance(self, row: _Row, token: int) -> _Row:
         piece = self._pieces[token]
@@ -76,18 +75,22 @@ class NGramFusion:
         return np.array([0 if starts else self._outlook(partial + p) for p, starts in pairs])
 
 
-class _Scorer:
-    def __init__(self, fusion: NGramFusion, items: int) -> None:
-        self._fusion, self._items = fusion, items
+class FusionScorer(Scorer[Tensor]):
+    """The model is a dictionary on the host. The state has each row's place in a list there."""
 
-    def start(self, beam_size: int) -> list[_Row]:
-        return [_Row((START,), "")] * (self._items * beam_size)
+    on_host = True
 
-    def score(self, state: list[_Row], prefixes: Tensor) -> tuple[Tensor, list[_Row]]:
-        if prefixes.shape[1]:
-            state = list(map(self._fusion.advance, state, prefixes[:, -1].tolist()))
-        scores = np.stack([self._fusion.scores(row) for row in state])
-        return torch.from_numpy(scores).to(prefixes.device, torch.float32), state
+    def __init__(self, fusion: NGramFusion, items: int, device: torch.device) -> None:
+        self._fusion, self._items, self._device = fusion, items, device
 
-    def select(self, state: list[_Row], rows: list[int]) -> list[_Row]:
-        return [state[row] for row in rows]
+    def start(self, beam_size: int) -> tuple[Tensor, Tensor]:
+        return self._scored([_Row((START,), "")] * (self._items * beam_size))
+
+    def advance(self, state: Tensor, rows: Tensor, tokens: Tensor) -> tuple[Tensor, Tensor]:
+        steps = torch.stack([state[rows], tokens], 1).tolist()
+        return self._scored([self._fusion.advance(self._rows[at], token) for at, token in steps])
+
+    def _scored(self, rows: list[_Row]) -> tuple[Tensor, Tensor]:
+        self._rows = rows
+        scores = np.stack([self._fusion.scores(row) for row in rows], dtype=np.float32)
+        return upload(scores, self._device), torch.arange(len(rows), device=self._device)

@@ -1,31 +1,27 @@
 """Dynamic time warping of tokens onto frames."""
 
-import numpy as np
-from numpy.typing import NDArray
+import torch
+from torch import Tensor, nn
 
 
-def first_frames(affinity: NDArray[np.floating]) -> list[int]:
-    """The frame at which the best path through `affinity`, (tokens, frames), enters each token.
+def first_frames(affinity: Tensor, tokens: Tensor, frames: Tensor) -> Tensor:
+    """The frame at which the best path through `affinity`, (B, L, T), enters each token, (B, L).
 
-    The path runs from corner to corner. A step goes to the next token, the next frame, or both.
+    An item's path runs from corner to corner of its own `tokens` and `frames`, both (B,). A step
+    goes to the next token, the next frame, or both.
     """
-    tokens, frames = affinity.shape
-    sums = np.cumsum(affinity, 1, dtype=np.float64)
     # A row's total at frame j is its sum up to j, plus the best entry at or before j. That is a
-    # running maximum, so each row takes a few array operations and no loop over frames.
-    entries = np.full((tokens, frames), -np.inf)
-    entries[0, 0] = 0
-    diagonal = np.zeros((tokens, frames), bool)
-    totals = sums[0]
-    for token in range(1, tokens):
-        shifted = np.concatenate([[-np.inf], totals[:-1]])
-        diagonal[token] = shifted >= totals
-        entries[token] = np.maximum(totals, shifted) - sums[token] + affinity[token]
-        totals = sums[token] + np.maximum.accumulate(entries[token])
+    # running maximum, so each row takes a few operations and no loop over frames.
+    sums = affinity.cumsum(2, dtype=torch.float64)
+    totals, before, rows = sums[:, 0], sums - affinity, []
+    for token in range(1, affinity.shape[1]):
+        shifted = nn.functional.pad(totals[:, :-1], (1, 0), value=-torch.inf)
+        best, entries = (totals.maximum(shifted) - before[:, token]).cummax(1)
+        rows.append((token, entries, shifted >= totals))
+        totals = sums[:, token] + best
 
-    starts = [0] * tokens
-    frame = frames - 1
-    for token in range(tokens - 1, 0, -1):
-        starts[token] = int(entries[token, : frame + 1].argmax())
-        frame = starts[token] - int(diagonal[token, starts[token]])
-    return starts
+    frame, starts = frames[:, None] - 1, []
+    for token, entries, diagonal in reversed(rows):
+        starts.append(start := entries.gather(1, frame))
+        frame = (start - diagonal.gather(1, start).long()).where(tokens[:, None] > token, frame)
+    return torch.cat([torch.zeros_like(frame), *reversed(starts)], 1)

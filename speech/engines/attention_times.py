@@ -3,28 +3,34 @@
 import math
 from collections.abc import Sequence
 
-from torch import Tensor, nn
+import torch
+from torch import Tensor
 
 from speech.decoding.warping import first_frames
 from speech.formats.segments import Word
+from speech.nn.recurrent import length_mask
 from speech.text.words import bare, group_words
 
 _MEDIAN_FRAMES = 7
 
 
-def token_starts(weights: Tensor, count: int) -> list[int]:
-    """The first frame of the last `count` tokens, from `weights`, (heads, tokens, frames).
+def token_starts(weights: Tensor, rows: Tensor, tokens: Tensor, frames: Tensor) -> Tensor:
+    """The first frame of each token, (B, L), from `weights`, (B, L, heads, T).
 
-    The rows before them get no time. They only steady the statistics of a short text.
+    An item has that many `rows` and `frames`, and its first rows are its `tokens`; all are (B,).
+    The other rows get no time. They only steady the statistics of a short text.
     """
-    weights = weights.float()
-    weights = weights / weights.sum(-1, keepdim=True).clamp(min=1e-12)
+    valid = length_mask(rows, weights.shape[1])[..., None, None]
+    count = rows[:, None, None, None]
+    weights = weights.float() * length_mask(frames, weights.shape[3])[:, None, None]
+    weights = weights / weights.sum(-1, keepdim=True).clamp(min=1e-12) * valid
     # Some frames draw attention from every token; standardising each frame takes that out.
-    weights = weights - weights.mean(1, keepdim=True)
-    weights = weights * weights.square().mean(1, keepdim=True).clamp(min=1e-24).rsqrt()
-    affinity = weights.mean(0)[-count:]
-    padded = nn.functional.pad(affinity, (_MEDIAN_FRAMES // 2,) * 2, mode="replicate")
-    return first_frames(padded.unfold(1, _MEDIAN_FRAMES, 1).median(-1).values.cpu().numpy())
+    weights = (weights - weights.sum(1, keepdim=True) / count) * valid
+    spread = (weights.square().sum(1, keepdim=True) / count).clamp(min=1e-24)
+    affinity, edge = (weights * spread.rsqrt()).mean(2), _MEDIAN_FRAMES // 2
+    around = torch.arange(-edge, affinity.shape[2] + edge, device=frames.device).clamp(min=0)
+    affinity = affinity.take_along_dim(around.minimum(frames[:, None, None] - 1), 2)
+    return first_frames(affinity.unfold(2, _MEDIAN_FRAMES, 1).median(-1).values, tokens, frames)
 
 
 def timed_words(

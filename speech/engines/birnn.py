@@ -1,20 +1,23 @@
 """Transcribing clips with a BiRNN, with word times from its CTC head."""
 
+import functools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from speech.audio.resampling import Samples
 from speech.decoding.ctc import frames_needed
 from speech.decoding.fusion import NGramFusion
-from speech.decoding.hotwords import Hotwords
+from speech.decoding.hotwords import HotwordScorer, trie
 from speech.decoding.placement import place
-from speech.engines.ctc_times import Heard, Sound, hear, heard_in
+from speech.decoding.stepping import Abandoned
+from speech.engines.ctc_times import CtcFrames, Sound
 from speech.engines.engine import Capabilities, Engine, Recognition
-from speech.engines.options import Options
+from speech.engines.settings import Decoding
 from speech.errors import SpeechError
 from speech.files import numbered_lines
 from speech.formats.segments import Word
@@ -22,7 +25,9 @@ from speech.models.birnn.config import BiRNNConfig, SearchConfig
 from speech.models.birnn.model import BiRNN
 from speech.models.birnn.search import search
 from speech.models.whisper.checkpoint import find_checkpoint
+from speech.nn.batches import padded
 from speech.settings import validated
+from speech.tensors import upload
 from speech.text import ngram
 from speech.text.json_lines import read_rows, string_in
 from speech.text.spoken import readings
@@ -31,6 +36,7 @@ from speech.text.whisper_tokenizer import WhisperTokenizer
 from speech.text.words import group_words
 
 _HOTWORD_BONUS = 6.0  # in nats
+_BYTES_PER_S, _BEAM_BYTES_PER_S = 1 << 20, 64 << 10  # of a clip, for the usual sizes
 _LEAST = 0.01  # so that one word cannot decide a clip's score
 
 
@@ -61,53 +67,70 @@ class BiRNNEngine(Engine[Sound]):
             pieces = self.model.vocabulary.pieces(range(len(self.model.vocabulary)))
             self._fusion = NGramFusion(words, pieces, config.lm_weight, config.word_bonus)
 
-    def resolve(self, options: Options) -> Options:
-        options = super().resolve(options)
-        if options.hotwords:
-            if self._search.kind == "greedy":
-                raise SpeechError("hotwords need a beam: use the ctc or joint search")
-            self._hotwords(options.hotwords)
-        return options
+    def resolve(self, decoding: Decoding) -> Decoding:
+        decoding = super().resolve(decoding)
+        if decoding.hotwords and self._search.kind == "greedy":
+            raise SpeechError("hotwords need a beam: use the ctc or joint search")
+        self._trie(decoding.hotwords)
+        return decoding
+
+    def memory_bytes(self, duration_s: float, decoding: Decoding | None) -> float:
+        beam_size = (decoding and decoding.beam_size) or self._search.beam_size
+        return (duration_s + 1) * (_BYTES_PER_S + beam_size * _BEAM_BYTES_PER_S)
 
     @torch.inference_mode()
-    def encode(self, samples: Samples) -> Sound:
-        return Sound.of(self.model.features(torch.from_numpy(samples)), samples, self.sample_rate)
+    def encode(self, clips: Sequence[Samples]) -> list[Sound]:
+        features = (self.model.features(torch.from_numpy(samples)) for samples in clips)
+        return [Sound.of(*pair, self.sample_rate) for pair in zip(features, clips, strict=True)]
 
     def decode(
-        self, clips: Sequence[Sound], languages: Sequence[str], options: Options
+        self, clips: Sequence[Sound], settings: Sequence[Decoding], abandoned: Abandoned = bool
     ) -> list[Recognition]:
-        return [_recognition(*found) for found in self.search(clips, options)]
-
-    def hear(self, clip: Sound) -> Heard:
-        return hear(self.model, [clip])[0]
+        return [_recognition(*found) for found in self.search(clips, settings, abandoned)]
 
     @torch.inference_mode()
-    def search(self, clips: Sequence[Sound], options: Options) -> list[tuple[list[int], Heard]]:
-        """Each clip's tokens, and what the CTC head made of it."""
-        model, found = self.model, dict[int, tuple[list[int], Heard]]()
-        config = self._search.model_copy(
-            update={"beam_size": options.beam_size or self._search.beam_size}
-        )
-        hotwords = self._hotwords(options.hotwords) if options.hotwords else None
-        for batch, memory, lengths in model.encode_batches([clip.features for clip in clips]):
-            heard = heard_in(model, memory, lengths, [clips[index] for index in batch])
-            texts = search(model, memory, lengths, config, self._fusion, hotwords)
-            found.update(zip(batch, zip(texts, heard, strict=True), strict=True))
-        return [found[index] for index in range(len(clips))]
+    def ctc_frames(self, clips: Sequence[Sound]) -> list[CtcFrames]:
+        return self._frames(clips, *self.model.encode(*padded([clip.features for clip in clips])))
 
-    def _hotwords(self, phrases: Sequence[str]) -> Hotwords:
+    @torch.inference_mode()
+    def search(
+        self, clips: Sequence[Sound], settings: Sequence[Decoding], abandoned: Abandoned = bool
+    ) -> list[tuple[list[int], CtcFrames]]:
+        """Each clip's tokens, and what the CTC head made of it."""
+        beam_size, hotwords = settings[0].beam_size or self._search.beam_size, None
+        config = self._search.model_copy(update={"beam_size": beam_size})
+        if any(own.hotwords for own in settings):
+            tries = map(functools.cache(self._trie), (own.hotwords for own in settings))
+            pieces = self.model.vocabulary.pieces(range(len(self.model.vocabulary)))
+            inside = upload([piece[:1].isalnum() for piece in pieces], self.device)
+            hotwords = HotwordScorer(list(tries), inside, *self._space)
+        memory, lengths = self.model.encode(*padded([clip.features for clip in clips]))
+        texts = search(self.model, memory, lengths, config, self._fusion, hotwords, abandoned)
+        return list(zip(texts, self._frames(clips, memory, lengths), strict=True))
+
+    def _frames(self, clips: Sequence[Sound], memory: Tensor, lengths: Tensor) -> list[CtcFrames]:
+        frames = self.model.ctc_log_probs(memory).cpu().numpy()
+        return [
+            CtcFrames(rows[:length], clip.levels_db, self.model.vocabulary, self.frame_s)
+            for rows, length, clip in zip(frames, lengths.tolist(), clips, strict=True)
+        ]
+
+    @property
+    def _space(self) -> list[int]:
+        """The token before a word, if it is one of its own."""
+        return [] if self.model.vocabulary.merges else [self.model.vocabulary.ids[" "]]
+
+    def _trie(self, phrases: Sequence[str]) -> Tensor:
         vocabulary, spellings = self.model.vocabulary, []
-        space = None if vocabulary.merges else vocabulary.ids[" "]
         for phrase in phrases:
             forms = (vocabulary.encode(form) for form in (phrase, *readings(phrase)[:1]))
             if not (tokens := next((form for form in forms if form and UNKNOWN not in form), None)):
                 raise SpeechError(f"this model has no letters to write the hotword {phrase!r}")
-            spellings.append(([space, *tokens] if space else tokens, _HOTWORD_BONUS))
-        pieces = vocabulary.pieces(range(len(vocabulary)))
-        return Hotwords(spellings, torch.tensor([piece[:1].isalnum() for piece in pieces]), space)
+            spellings.append(([*self._space, *tokens], _HOTWORD_BONUS))
+        return trie(spellings, opened=bool(phrases and self._space))
 
 
-def _recognition(tokens: list[int], heard: Heard) -> Recognition:
+def _recognition(tokens: list[int], heard: CtcFrames) -> Recognition:
     pieces = heard.vocabulary.pieces(tokens)
     if pieces and not pieces[0].startswith(" "):
         pieces[0] = f" {pieces[0]}"  # so that this clip's words stand apart from the last's

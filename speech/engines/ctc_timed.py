@@ -2,23 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from statistics import fmean
 
-import torch
 from torch import Tensor
 
 from speech.audio.resampling import Samples
-from speech.engines.ctc_times import Heard, Sound
+from speech.decoding.stepping import Abandoned
+from speech.engines.ctc_times import CtcFrames, Sound
 from speech.engines.engine import Engine, Recognition
-from speech.engines.options import Options
-from speech.engines.whisper import Clip, WhisperEngine
+from speech.engines.settings import Decoding
+from speech.engines.whisper import WhisperClip, WhisperEngine
 from speech.models.birnn.ctc_head import CtcHead
 from speech.models.birnn.features import side_by_side
 from speech.models.checkpoint import shipped_model
 from speech.models.whisper.frozen import FrozenWhisper
-from speech.runtime.graph import inference
-from speech.runtime.workers import in_workers, worker_count
 from speech.text.similarity import similarity
 from speech.text.spoken import readings
 
@@ -35,7 +32,7 @@ def has_head(model: FrozenWhisper) -> bool:
 
 @dataclass(frozen=True)
 class TimedClip:
-    whisper: Clip
+    whisper: WhisperClip
     sound: Sound
 
 
@@ -47,34 +44,42 @@ class CtcTimedEngine(Engine[TimedClip]):
         self.sample_rate, self.longest_clip_s = whisper.sample_rate, whisper.longest_clip_s
         self.device = whisper.device
         self.capabilities = replace(whisper.capabilities, ctc_languages=("en",))
+        self._head = CtcHead(shipped_model("birnn-en"), whisper.model)
 
-    @cached_property
-    def head(self) -> CtcHead:
-        return CtcHead(shipped_model("birnn-en"), self.whisper.model)
+    def encode(self, clips: Sequence[Samples]) -> list[TimedClip]:
+        with self.whisper.model.network.inference():
+            return [
+                TimedClip(
+                    clip,
+                    Sound.of(
+                        side_by_side(layers, self._head.front_end.layers), samples, self.sample_rate
+                    ),
+                )
+                for (clip, layers), samples in zip(
+                    self.whisper.encode_layers(clips), clips, strict=True
+                )
+            ]
 
-    def encode(self, samples: Samples) -> TimedClip:
-        with inference(self.whisper.model.precision):
-            clip, layers = self.whisper.encode_layers(samples)
-            features = side_by_side(layers, self.head.front_end.layers)
-        return TimedClip(clip, Sound.of(features, samples, self.sample_rate))
-
-    @torch.inference_mode()
     def decode(
-        self, clips: Sequence[TimedClip], languages: Sequence[str], options: Options
+        self, clips: Sequence[TimedClip], settings: Sequence[Decoding], abandoned: Abandoned = bool
     ) -> list[Recognition]:
-        timed = [language == "en" and options.task != "translate" for language in languages]
-        others = [index for index in range(len(clips)) if not timed[index]]
-        plain = self.whisper.decode(
-            [clips[index].whisper for index in others], [languages[i] for i in others], options
-        )
-        english = self._decode_english([c for c, t in zip(clips, timed, strict=True) if t], options)
-        return [(english if is_timed else plain).pop(0) for is_timed in timed]
+        english = [
+            at for at, it in enumerate(settings) if it.language == "en" and it.task != "translate"
+        ]
+        frames = dict(zip(english, self.ctc_frames([clips[at] for at in english]), strict=True))
+        bonuses = {at: _bonuses(settings[at].hotwords, frames[at]) for at in english}
+        states, timed = [clip.whisper for clip in clips], len(english) < len(clips)
+        found = self.whisper.search(states, settings, abandoned, timed=timed, bonuses=bonuses)
+        return [_timed(it, frames[at]) if at in frames else it for at, it in enumerate(found)]
+
+    def memory_bytes(self, duration_s: float, decoding: Decoding | None) -> float:
+        return self.whisper.memory_bytes(duration_s, decoding)
 
     def detect_language(self, clips: Sequence[TimedClip]) -> list[dict[str, float]]:
         return self.whisper.detect_language([clip.whisper for clip in clips])
 
-    def resolve(self, options: Options) -> Options:
-        return self.whisper.resolve(options)
+    def resolve(self, decoding: Decoding) -> Decoding:
+        return self.whisper.resolve(decoding)
 
     def prompt_tail(self, text: str) -> str:
         return self.whisper.prompt_tail(text)
@@ -82,22 +87,18 @@ class CtcTimedEngine(Engine[TimedClip]):
     def score(self, clip: TimedClip, texts: Sequence[str], language: str) -> list[Tensor]:
         return self.whisper.score(clip.whisper, texts, language)
 
-    def hear(self, clip: TimedClip) -> Heard:
-        head, sound = self.head, clip.sound
-        frames, frame_s = head(sound.features).numpy(), head.front_end.frame_ms / 1000
-        return Heard(frames, sound.levels_db, head.vocabulary, frame_s)
-
-    def _decode_english(self, clips: list[TimedClip], options: Options) -> list[Recognition]:
-        heard = in_workers(self.hear, clips, worker_count(self.device))
-        bonuses = [_bonuses(options.hotwords, it.text) for it in heard if options.hotwords]
-        found = self.whisper.search(
-            [clip.whisper for clip in clips], ["en"] * len(clips), options, bonuses=bonuses
-        )
-        return list(map(_timed, found, heard))
+    def ctc_frames(self, clips: Sequence[TimedClip]) -> list[CtcFrames]:
+        head, frame_s = self._head, self._head.front_end.frame_ms / 1000
+        found = head([clip.sound.features for clip in clips]) if clips else []
+        return [
+            CtcFrames(frames.numpy(), clip.sound.levels_db, head.vocabulary, frame_s)
+            for frames, clip in zip(found, clips, strict=True)
+        ]
 
 
-def _bonuses(hotwords: Sequence[str], heard: str) -> dict[str, float]:
+def _bonuses(hotwords: Sequence[str], frames: CtcFrames) -> dict[str, float]:
     """Whisper's beam is narrow, so only hotwords like something that was heard may take it up."""
+    heard = frames.text if hotwords else ""
     return {
         phrase: _HOTWORD_BONUS
         for phrase in hotwords
@@ -105,13 +106,11 @@ def _bonuses(hotwords: Sequence[str], heard: str) -> dict[str, float]:
     }
 
 
-def _timed(recognition: Recognition, heard: Heard) -> Recognition:
+def _timed(recognition: Recognition, heard: CtcFrames) -> Recognition:
     places = heard.find([word.word for word in recognition.words])
     words = [
         replace(word, start=start_s, end=end_s)
         for word, (start_s, end_s) in zip(recognition.words, heard.spans(places), strict=True)
     ]
     support = fmean([where.confidence if where else 0 for where in places] or [0])
-    return replace(
-        recognition, words=words, exact_times=True, corroborated=support >= _CORROBORATED
-    )
+    return replace(recognition, words=words, trimmed=True, corroborated=support >= _CORROBORATED)

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from rapidfuzz import fuzz
 from torch import Tensor
@@ -15,7 +14,6 @@ from speech.audio.resampling import Samples
 from speech.audio.vad import runs
 from speech.decoding.ctc import BLANK, collapse
 from speech.decoding.placement import Frames, Place, place
-from speech.models.birnn.model import BiRNN
 from speech.text.normalizers import basic
 from speech.text.spoken import readings
 from speech.text.vocabulary import UNKNOWN, Vocabulary
@@ -46,7 +44,7 @@ class Sound:
 
 
 @dataclass(frozen=True)
-class Heard:
+class CtcFrames:
     """What a CTC head made of a clip."""
 
     frames: Frames
@@ -127,23 +125,3 @@ class Heard:
             if start <= reach and (closes or end - start >= _PAUSE_STEPS):
                 return last_s + start * LEVEL_S
         return next_s if next_s - last_s <= _LONGEST_TAIL_S else last_s + _USUAL_TAIL_S
-
-
-@torch.inference_mode()
-def hear(model: BiRNN, sounds: Sequence[Sound]) -> list[Heard]:
-    found: dict[int, Heard] = {}
-    for batch, memory, lengths in model.encode_batches([sound.features for sound in sounds]):
-        heard = heard_in(model, memory, lengths, [sounds[index] for index in batch])
-        found.update(zip(batch, heard, strict=True))
-    return [found[index] for index in range(len(sounds))]
-
-
-def heard_in(model: BiRNN, memory: Tensor, lengths: Tensor, sounds: Sequence[Sound]) -> list[Heard]:
-    frames, frame_s = (
-        model.ctc_log_probs(memory).cpu().numpy(),
-        model.config.front_end.frame_ms / 1000,
-    )
-    return [
-        Heard(rows[:length], sound.levels_db, model.vocabulary, frame_s)
-        for rows, length, sound in zip(frames, lengths.tolist(), sounds, strict=True)
-    ]

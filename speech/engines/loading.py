@@ -1,5 +1,6 @@
 """From a model's name to its engine."""
 
+import copy
 import os
 import threading
 import weakref
@@ -9,7 +10,7 @@ from typing import Any, TypeVar, Unpack
 
 from speech.engines.ctc_timed import CtcTimedEngine, has_head
 from speech.engines.engine import Engine
-from speech.engines.options import SearchKeywords, check_keywords
+from speech.engines.settings import SearchKeywords, check_keywords
 from speech.engines.whisper import WhisperEngine
 from speech.errors import SpeechError
 from speech.files import file_identity
@@ -23,6 +24,7 @@ from speech.runtime.device import choose_device, choose_precision, explaining_gp
 
 Kind = TypeVar("Kind", bound=Engine[Any])
 _REPOSITORIES = whisper_checkpoint.REPOSITORIES | parakeet_checkpoint.REPOSITORIES
+_LARGEST_BATCH = 1024
 _in_use: weakref.WeakValueDictionary[Hashable, Any] = weakref.WeakValueDictionary()
 _loading = threading.Lock()
 
@@ -35,10 +37,20 @@ def load_engine(
     precision: str = "auto",
     skip_padding: bool = True,
     ctc: bool = True,
+    batch_size: int | None = None,
     **search: Unpack[SearchKeywords],
 ) -> Engine[Any]:
     """The arguments are `speech.load`'s. A pretrained model in use is not loaded again."""
-    check_keywords(search, ["device", "precision", "skip_padding", "ctc"], SearchKeywords)
+    check_keywords(
+        search, ["device", "precision", "skip_padding", "ctc", "batch_size"], SearchKeywords
+    )
+    if batch_size is not None:
+        if not (isinstance(batch_size, int) and 1 <= batch_size <= _LARGEST_BATCH):
+            raise SpeechError(f"the batch size must be 1 to {_LARGEST_BATCH}, not {batch_size!r}")
+        settings: dict[str, Any] = {"skip_padding": skip_padding, "ctc": ctc, **search}
+        engine = copy.copy(load_engine(model, device=device, precision=precision, **settings))
+        engine.fixed_batch_size = batch_size
+        return engine
     place = choose_device(device)
     dtype = choose_precision(precision, place)
     given = {name: value for name, value in search.items() if value is not None}

@@ -4,6 +4,7 @@ The model is told no language and names none. So a clip is first decoded freely,
 is read from that text. Where the text is in the wrong script, it is decoded again without it.
 """
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,16 +16,17 @@ import torch
 from torch import Tensor
 
 from speech.audio.resampling import Samples
-from speech.decoding.hotwords import Hotwords
+from speech.decoding.hotwords import HotwordScorer, trie
+from speech.decoding.stepping import Abandoned
 from speech.decoding.transducer import Emission, transducer_search
 from speech.engines.engine import Capabilities, Engine, Recognition
-from speech.engines.options import Options
+from speech.engines.settings import Decoding
 from speech.engines.text_languages import TextLanguages
 from speech.errors import SpeechError
 from speech.formats.segments import Word
 from speech.models.parakeet.config import SAMPLE_RATE
 from speech.models.parakeet.frozen import LONGEST_CLIP_S, FrozenParakeet
-from speech.runtime.graph import inference
+from speech.tensors import upload
 from speech.text.languages import language_code
 from speech.text.parakeet_tokenizer import ParakeetTokenizer, scripts_in
 from speech.text.words import bare, group_words
@@ -46,12 +48,12 @@ _WHISPER = "Whisper has 99 languages, so try --model turbo or small"
 
 
 @dataclass
-class Clip:
+class ParakeetClip:
     frames: Tensor  # (T, D)
     unsteered: list[Emission] | None = None  # kept from detecting the language, for decoding
 
 
-class ParakeetEngine(Engine[Clip]):
+class ParakeetEngine(Engine[ParakeetClip]):
     sample_rate = SAMPLE_RATE
     longest_clip_s = LONGEST_CLIP_S
 
@@ -66,65 +68,95 @@ class ParakeetEngine(Engine[Clip]):
             foreign_advice=f"it may be in a language that Parakeet lacks. {_WHISPER}",
         )
 
-    def resolve(self, options: Options) -> Options:
+    def resolve(self, decoding: Decoding) -> Decoding:
         known = self.capabilities.languages
-        if language_code(options.language or "auto") not in ("auto", *known):
+        if language_code(decoding.language or "auto") not in ("auto", *known):
             raise SpeechError(
-                f"Parakeet has no language {options.language!r}; it has {' '.join(known)}. "
+                f"Parakeet has no language {decoding.language!r}; it has {' '.join(known)}. "
                 + _WHISPER
             )
-        self._hotwords(options.hotwords)
-        return super().resolve(options)
+        self._trie(decoding.hotwords)
+        return super().resolve(decoding)
 
-    def encode(self, samples: Samples) -> Clip:
-        with inference(self.model.precision):
-            return Clip(self.model.encode(torch.from_numpy(samples)))
+    def memory_bytes(self, duration_s: float, decoding: Decoding | None) -> float:
+        config, own = self.model.config, self.model.config.encoder_config
+        if decoding:  # each row's scores, in several copies, and its emissions
+            row = (
+                32 * config.vocab_size
+                + 48 * config.max_symbols_per_step * duration_s / config.frame_s
+            )
+            return (decoding.beam_size or _BEAM_SIZE) * row
+        # The first convolution's output, with 50 rows a second, is held four times over.
+        floats = 4 * 50 * own.subsampling_conv_channels * own.num_mel_bins / 2
+        return (duration_s + 1) * floats * self.model.network.dtype.itemsize
 
-    def detect_language(self, clips: Sequence[Clip]) -> list[dict[str, float]]:
-        return [self._text_languages.probabilities(self._text(it)) for it in self._unsteered(clips)]
+    def encode(self, clips: Sequence[Samples]) -> list[ParakeetClip]:
+        with self.model.network.inference():
+            return list(map(ParakeetClip, self.model.encode(list(map(torch.from_numpy, clips)))))
+
+    def detect_language(self, clips: Sequence[ParakeetClip]) -> list[dict[str, float]]:
+        found = self._search(clips, [Decoding()] * len(clips))
+        for clip, emissions in zip(clips, found, strict=True):
+            clip.unsteered = emissions
+        return [self._text_languages.probabilities(self._text(emissions)) for emissions in found]
 
     def decode(
-        self, clips: Sequence[Clip], languages: Sequence[str], options: Options
+        self,
+        clips: Sequence[ParakeetClip],
+        settings: Sequence[Decoding],
+        abandoned: Abandoned = bool,
     ) -> list[Recognition]:
-        if options.hotwords or options.beam_size not in (None, _BEAM_SIZE):
-            found = self._search(clips, options)
-        else:
-            found = self._unsteered(clips)
-        astray = [
-            index
-            for index, language in enumerate(languages)
-            if _is_astray(self._text(found[index]), _SCRIPTS[language])
-            and (options.language or _score(found[index]) < _SURE_SCORE)
+        found = [clip.unsteered or [] for clip in clips]
+        scripts = [_SCRIPTS[str(own.language)] for own in settings]
+
+        def search(places: list[int], *, banning: bool) -> None:
+            banned = [self._outside[scripts[at]] for at in places if banning]
+            chosen = [clips[at] for at in places], [settings[at] for at in places]
+            for at, emissions in zip(places, self._search(*chosen, abandoned, banned), strict=True):
+                found[at] = emissions
+
+        new = [
+            at
+            for at, own in enumerate(settings)
+            if clips[at].unsteered is None
+            or own.hotwords
+            or own.beam_size not in (None, _BEAM_SIZE)
         ]
-        if astray:
-            banned = torch.stack([self._outside[_SCRIPTS[languages[index]]] for index in astray])
-            again = self._search([clips[index] for index in astray], options, banned)
-            for index, emissions in zip(astray, again, strict=True):
-                found[index] = emissions
+        search(new, banning=False)
+        astray = [
+            at
+            for at, own in enumerate(settings)
+            if _is_astray(self._text(found[at]), scripts[at])
+            and (not own.detected or _score(found[at]) < _SURE_SCORE)
+        ]
+        search(astray, banning=True)
         return list(map(self._recognition, found))
 
-    def _unsteered(self, clips: Sequence[Clip]) -> list[list[Emission]]:
-        new = [clip for clip in clips if clip.unsteered is None]
-        for clip, emissions in zip(new, self._search(new, Options()), strict=True):
-            clip.unsteered = emissions
-        return [clip.unsteered or [] for clip in clips]
-
     def _search(
-        self, clips: Sequence[Clip], options: Options, banned: Tensor | None = None
+        self,
+        clips: Sequence[ParakeetClip],
+        settings: Sequence[Decoding],
+        abandoned: Abandoned = bool,
+        banned: Sequence[Tensor] = (),
     ) -> list[list[Emission]]:
-        with inference(self.model.precision):
+        if not clips:
+            return []
+        with self.model.network.inference():
+            tries = map(functools.cache(self._trie), (own.hotwords for own in settings))
+            steered = any(own.hotwords for own in settings)
             return transducer_search(
                 self.model.transducer,
                 [clip.frames for clip in clips],
-                beam_size=options.beam_size or _BEAM_SIZE,
-                hotwords=self._hotwords(options.hotwords),
-                banned=banned,
+                beam_size=settings[0].beam_size or _BEAM_SIZE,
+                hotwords=HotwordScorer(list(tries), self._inside_words) if steered else None,
+                banned=torch.stack(list(banned)) if banned else None,
+                abandoned=abandoned,
             )
 
     def _text(self, emissions: list[Emission]) -> str:
         return self.tokenizer.decode([emission.token for emission in emissions])
 
-    def _hotwords(self, phrases: Sequence[str]) -> Hotwords | None:
+    def _trie(self, phrases: Sequence[str]) -> Tensor:
         spellings = []
         for phrase in phrases:
             forms = map(self.tokenizer.encode, (phrase, phrase[:1].upper() + phrase[1:]))
@@ -133,7 +165,7 @@ class ParakeetEngine(Engine[Clip]):
                     f"Parakeet has no letters to write the hotword {phrase!r}; Whisper has them all"
                 )
             spellings += known
-        return Hotwords(spellings, self._inside_words) if spellings else None
+        return trie(spellings)
 
     def _recognition(self, emissions: list[Emission]) -> Recognition:
         emissions = [emission for emission in emissions if self.tokenizer.pieces[emission.token]]
@@ -159,14 +191,14 @@ class ParakeetEngine(Engine[Clip]):
 
     @cached_property
     def _inside_words(self) -> Tensor:
-        return torch.tensor([piece[:1].isalnum() for piece in self.tokenizer.pieces])
+        return upload([piece[:1].isalnum() for piece in self.tokenizer.pieces], self.device)
 
     @cached_property
     def _outside(self) -> dict[str, Tensor]:
         """For each script, (V,), which tokens have a letter of another."""
         used = [set(scripts_in(piece)) for piece in self.tokenizer.pieces]
         return {
-            script: torch.tensor([bool(own - {script}) for own in used], device=self.device)
+            script: upload([bool(own - {script}) for own in used], self.device)
             for script in set(_SCRIPTS.values())
         }
 

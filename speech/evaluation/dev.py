@@ -30,7 +30,7 @@ def _character_errors(model: BiRNN, batch: Batch) -> tuple[int, int]:
 def _token_errors(model: Seq2Seq, batch: Batch) -> tuple[int, int]:
     """Under teacher forcing."""
     guesses = model.teach(*batch[:3]).log_probs.argmax(-1)
-    mask = length_mask(batch.target_lengths + 1, guesses.shape[1])
+    mask = length_mask(batch.target_lengths.to(guesses.device) + 1, guesses.shape[1])
     wrong = guesses != nn.functional.pad(batch.targets, (0, 1), value=END)
     return int((wrong & mask).sum()), int(mask.sum())
 

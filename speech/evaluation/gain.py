@@ -7,7 +7,7 @@ import torch
 from speech import ranks
 from speech.data.manifest import Utterance, model_labels
 from speech.engines.loading import load_engine
-from speech.engines.options import Options
+from speech.engines.settings import Decoding
 from speech.errors import AudioError
 from speech.evaluation.comparison import Errors, difference
 from speech.evaluation.error_rates import errors_in
@@ -53,9 +53,9 @@ def _heard(model: str, compared: Comparison, device: torch.device) -> Errors:
     """As `speech evaluate` scores it."""
     engine = load_engine(model, device=str(device))
     known = compared.language in engine.capabilities.languages
-    options = engine.resolve(Options(language=compared.language if known else None))
+    decoding = engine.resolve(Decoding(language=compared.language if known else None))
     own = list(filter(_is_whole, ranks.share(compared.utterances)))
-    pairs = list(zip((u.text for u in own), hear(engine, own, options), strict=True))
+    pairs = list(zip((u.text for u in own), hear(engine, own, decoding), strict=True))
     pairs = [pair for part in ranks.gather(pairs) for pair in part]
     # Otherwise a model would seem to gain by learning to write "25" as the transcripts do.
     normalizer = "english" if compared.language == "en" else "basic"

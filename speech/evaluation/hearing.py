@@ -5,30 +5,33 @@ from typing import Any
 
 from speech.data.manifest import Utterance
 from speech.engines.engine import Engine
-from speech.engines.options import Options
-from speech.transcribe.recognizer import Recognizer
+from speech.engines.scheduled import ScheduledEngine
+from speech.engines.settings import Decoding
+from speech.transcribe import pipeline
+from speech.transcribe.options import Options
 
 _LONGEST_WHOLE_S = 40  # above any utterance of the public corpora
 _AT_ONCE = 64
 
 
-def hear(engine: Engine[Any], utterances: Sequence[Utterance], options: Options) -> Iterator[str]:
+def hear(engine: Engine[Any], utterances: Sequence[Utterance], decoding: Decoding) -> Iterator[str]:
     """The text of each. A trained model reads an utterance whole, as it did in training.
 
     Whisper, and anything long, go the way of `speech transcribe`.
     """
+    model = ScheduledEngine(engine)
     for start in range(0, len(utterances), _AT_ONCE):
         group = dict(enumerate(utterances[start : start + _AT_ONCE]))
         texts: dict[int, str] = {}
         if engine.capabilities.whole_utterances:
             whole = [index for index in group if group[index].duration_s <= _LONGEST_WHOLE_S]
-            clips = [engine.encode(group[i].samples(engine.sample_rate)) for i in whole]
-            results = engine.decode(clips, [str(options.language)] * len(clips), options)
+            clips = model.encode([group[index].samples(engine.sample_rate) for index in whole])
+            results = model.decode(clips, [decoding] * len(clips))
             for index, result in zip(whole, results, strict=True):
                 texts[index] = " ".join("".join(word.word for word in result.words).split())
         rest = [index for index in group if index not in texts]
         recordings = [group[index].recording() for index in rest]
-        transcriptions = Recognizer(engine).stream_many(recordings, **options.keywords())
+        transcriptions = pipeline.run(model, recordings, Options(decoding))
         for index, recording, transcription in zip(rest, recordings, transcriptions, strict=True):
             texts[index] = transcription.result().text
             group[index].check(recording)

@@ -12,9 +12,10 @@ from matplotlib.figure import Figure
 from speech.audio.resampling import Samples
 from speech.decoding.ctc import BLANK, align
 from speech.engines.birnn import BiRNNEngine
-from speech.engines.options import Options
+from speech.engines.settings import Decoding
 from speech.errors import SpeechError
 from speech.files import atomic_path
+from speech.nn.batches import padded
 
 _RANGE_DB = 80
 INCHES_A_TOKEN = 0.11
@@ -29,10 +30,10 @@ def save(figure: Figure, path: Path) -> None:
 
 
 @torch.inference_mode()
-def recognition_figure(engine: BiRNNEngine, samples: Samples, options: Options) -> Figure:
+def recognition_figure(engine: BiRNNEngine, samples: Samples, decoding: Decoding) -> Figure:
     """Waveform, spectrogram, CTC path and attention weights, over one axis of time."""
-    model, clip = engine.model, engine.encode(samples)
-    ((tokens, heard),) = engine.search([clip], options)
+    model, (clip,) = engine.model, engine.encode([samples])
+    ((tokens, heard),) = engine.search([clip], [decoding])
     log_probs = torch.from_numpy(heard.frames)
     labels = token_labels(model.vocabulary.pieces(tokens))
     duration_s, end_s = len(samples) / engine.sample_rate, len(log_probs) * engine.frame_s
@@ -56,7 +57,8 @@ def recognition_figure(engine: BiRNNEngine, samples: Samples, options: Options) 
     axes[2].set(ylabel="CTC path\n(grey: blank)", ylim=(0, 1.4))
 
     if model.decoder:
-        ((_, memory, lengths),) = model.encode_batches([clip.features])
+        memory, lengths = model.encode(*padded([clip.features]))
+        lengths = lengths.to(memory.device)
         weights = model.decoder.teach(memory, lengths, lengths.new_tensor([tokens])).weights[0]
         grid = (0, end_s, len(tokens) + 0.5, -0.5)
         axes[3].imshow(

@@ -1,6 +1,5 @@
 """Scores for text models, all in percent. Of several right answers, the closest counts."""
 
-import logging
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from speech.errors import SpeechError
 from speech.models.seq2seq.codec import Codec
 from speech.models.seq2seq.generation import generate
 from speech.models.seq2seq.model import Seq2Seq
+from speech.notices import Notice
 from speech.text.normalizers import NORMALIZERS, basic
 from speech.text.vocabulary import END, UNKNOWN
 from speech.text.words import ends_sentence
@@ -31,7 +31,6 @@ _LABELS = {
     "rouge2": "ROUGE-2",
     "rougeL": "ROUGE-L",
 }
-_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,7 @@ def answer(model: Seq2Seq, pairs: Sequence[Pair], beam_size: int | None) -> list
         elif output.warnings:
             troubled.add("with a warning", f"{pair.id} ({output.warnings[0]})")
     for line in () if ranks.rank() else troubled.summary():
-        _log.warning("%s", line)
+        Notice("troubled_examples", line).log()
     normalize = NORMALIZERS[codec.config.target.normalizer]
     return [
         Answer(

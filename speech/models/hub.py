@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import logging
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,6 +13,7 @@ from torch import Tensor
 
 from speech.errors import SpeechError
 from speech.files import file_identity
+from speech.notices import Notice
 from speech.runtime.cache import Entry, file_entry
 
 _WEIGHTS = "model.safetensors"
@@ -26,8 +26,6 @@ SETTINGS = [
     "merges.txt",
     "added_tokens.json",
 ]
-
-_log = logging.getLogger(__name__)
 
 
 def find_folder(model: str | Path, repositories: Mapping[str, str]) -> Path:
@@ -56,7 +54,7 @@ def _from_hub(repository: str) -> Path:
             snapshot = cached / "snapshots" / main.read_text().strip()
             if _is_complete(snapshot):
                 return snapshot
-        _log.warning("downloading %s from Hugging Face; this happens once", repository)
+        Notice("download", f"downloading {repository} from Hugging Face; this happens once").log()
         # Weights come last, so that their presence shows that an earlier download was not cut off.
         for patterns in (SETTINGS, [_WEIGHTS, _INDEX, "model-*-of-*.safetensors"]):
             folder = huggingface_hub.snapshot_download(repository, allow_patterns=patterns)
@@ -122,6 +120,6 @@ def fingerprint(folder: Path) -> str:
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:24]
 
 
-def cache_entry(folder: Path, part: str) -> Entry:
+def cache_entry(folder: Path, *parts: str) -> Entry:
     """Where something that is derived from the checkpoint in `folder` is kept."""
-    return Entry(file_entry(folder, part).name, fingerprint(folder))
+    return Entry(file_entry(folder, *parts).name, fingerprint(folder))

@@ -4,16 +4,20 @@ A key's score gets a bias of log(count), where count is how many positions the k
 1 for an ordinary key, 0 for padding, and more for a key that pools several.
 """
 
+import contextlib
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from speech.nn.linear import PretrainedLinear
 
 AttentionKind = Literal["additive", "dot", "location"]
 _LOCATION_REACH = 15  # positions to each side. Wider sees across longer pauses, and costs more.
+# All but cuDNN's, which torch prefers on recent cards, and which plans each new shape slowly.
+_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 @dataclass(frozen=True)
@@ -26,12 +30,6 @@ class AttentionState:
     scales: Tensor | None = None  # of keys and values that are kept in 8 bits
     previous: Tensor | None = None  # (B, T): the last step's weights
     coverage: Tensor | None = None  # (B, T): the sum of the weights of all earlier steps
-
-    def select(self, rows: list[int], *, same_memory: bool = False) -> "AttentionState":
-        """The state of those rows. `same_memory` says that each keeps its keys and values."""
-        names = ["previous", "coverage"] + ([] if same_memory else ["keys", "values", "bias"])
-        present = {name: part for name in names if (part := getattr(self, name)) is not None}
-        return replace(self, **{name: part[rows] for name, part in present.items()})
 
 
 def key_bias(counts: Tensor, dtype: torch.dtype) -> Tensor:
@@ -170,27 +168,29 @@ class MultiHeadAttention(nn.Module):
         context, weights = self._attend(self._split(self.query(query)), state, need_weights)
         return self.output(context.transpose(1, 2).flatten(2)), weights, state
 
+    def continued(self, inputs: Tensor, earlier: AttentionState) -> tuple[Tensor, AttentionState]:
+        """Self-attention of `inputs`, (B, Q, D), over S `earlier` keys and then their own.
+
+        The earlier bias is over both, (B, 1, Q, S + Q). It also gives the new keys and values. The
+        two parts are scored apart, since joining them would copy all the earlier ones.
+        """
+        new, query = self.start(inputs), self._split(self.query(inputs))
+        query, count = query * query.shape[-1] ** -0.5, earlier.keys.shape[2]
+        scores = torch.cat([query @ earlier.keys.mT, query @ new.keys.mT], 3)
+        weights = (scores + earlier.bias).softmax(-1)  # type: ignore[operator]
+        context = weights[..., :count] @ earlier.values + weights[..., count:] @ new.values
+        return self.output(context.transpose(1, 2).flatten(2)), new
+
     def _attend(
         self, query: Tensor, state: AttentionState, need_weights: bool
     ) -> tuple[Tensor, Tensor | None]:
-        if need_weights or _cudnn_would_attend(query.device):
+        if need_weights:
             scores = (query * query.shape[-1] ** -0.5) @ state.keys.mT
             weights = attention_weights(scores, state.bias)
-            return weights @ state.values, weights if need_weights else None
+            return weights @ state.values, weights
         fused = nn.functional.scaled_dot_product_attention
-        return fused(query, state.keys, state.values, attn_mask=state.bias), None
+        with sdpa_kernel(_KERNELS) if query.device.type == "cuda" else contextlib.nullcontext():
+            return fused(query, state.keys, state.values, attn_mask=state.bias), None
 
     def _split(self, projected: Tensor) -> Tensor:
         return projected.unflatten(-1, (self.heads, -1)).transpose(1, 2)
-
-
-def _cudnn_would_attend(device: torch.device) -> bool:
-    """On these cards torch's fused attention prefers cuDNN, which plans each new shape slowly.
-
-    Every step of a search has a new shape. The switch for it belongs to the whole process.
-    """
-    return (
-        device.type == "cuda"
-        and torch.backends.cuda.cudnn_sdp_enabled()
-        and torch.cuda.get_device_capability(device)[0] in (9, 10)
-    )

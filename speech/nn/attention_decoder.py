@@ -1,6 +1,6 @@
 """A recurrent decoder that attends to an encoder's output (Bahdanau et al., 2015)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import torch
@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from speech.nn.attention import Attention, AttentionKind, AttentionState, FixedSummary
 from speech.nn.pointer import Pointer
 from speech.nn.recurrent import CellKind, length_mask
+from speech.tensors import map_tensors
 from speech.text.vocabulary import END, UNKNOWN
 
 
@@ -25,13 +26,6 @@ class DecoderState:
     context: Tensor  # (B, D)
     attention: AttentionState
     source: Tensor | None  # (B, T): the ids that a pointer copies
-
-    def select(self, rows: list[int], *, same_memory: bool = False) -> "DecoderState":
-        attention = self.attention.select(rows, same_memory=same_memory)
-        hidden, source = tuple(part[rows] for part in self.hidden), self.source
-        return DecoderState(
-            hidden, self.context[rows], attention, None if source is None else source[rows]
-        )
 
 
 @dataclass(frozen=True)
@@ -126,6 +120,8 @@ class AttentionDecoder(nn.Module):
 class DecoderScorer:
     """The decoder's opinion in a beam search."""
 
+    on_host = False
+
     def __init__(
         self,
         decoder: AttentionDecoder,
@@ -137,19 +133,18 @@ class DecoderScorer:
         self._decoder, self._weight = decoder, weight
         self._first = decoder.start(memory, lengths, source)
 
-    def start(self, beam_size: int) -> tuple[list[int], DecoderState]:
-        items = [item for item in range(len(self._first.context)) for _ in range(beam_size)]
-        return items, self._first.select(items)
+    def start(self, beam_size: int) -> tuple[Tensor, DecoderState]:
+        state = map_tensors(lambda part: part.repeat_interleave(beam_size, 0), self._first)
+        rows = torch.arange(len(state.context), device=state.context.device)
+        return self.advance(state, rows, torch.full_like(rows, END))
 
-    def score(
-        self, state: tuple[list[int], DecoderState], prefixes: Tensor
-    ) -> tuple[Tensor, tuple[list[int], DecoderState]]:
-        previous = nn.functional.pad(prefixes, (1, 0), value=END)[:, -1:]
-        decoded = self._decoder(previous, state[1])
-        return self._weight * decoded.log_probs[:, 0], (state[0], decoded.state)
-
-    def select(
-        self, state: tuple[list[int], DecoderState], rows: list[int]
-    ) -> tuple[list[int], DecoderState]:
-        items = [state[0][row] for row in rows]
-        return items, state[1].select(rows, same_memory=items == state[0])
+    def advance(
+        self, state: DecoderState, rows: Tensor, tokens: Tensor
+    ) -> tuple[Tensor, DecoderState]:
+        # An item's rows all attend to the same memory, which need not move.
+        moving = state.hidden, state.context, state.attention.previous, state.attention.coverage
+        hidden, context, previous, coverage = map_tensors(lambda part: part[rows], moving)
+        attention = replace(state.attention, previous=previous, coverage=coverage)
+        state = DecoderState(hidden, context, attention, state.source)
+        decoded = self._decoder(tokens[:, None], state)
+        return self._weight * decoded.log_probs[:, 0], decoded.state

@@ -6,12 +6,22 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from speech.tensors import upload
+
 _JITTER = 0.1  # more mixes the batches better from epoch to epoch, and wastes more on padding
 
 
 def padded(items: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
     """Items, each (T, ...), as one batch with zeros after each, and their lengths."""
     return nn.utils.rnn.pad_sequence(list(items), True), torch.tensor([len(i) for i in items])
+
+
+def stacked(clips: Sequence[Tensor], width: int, device: torch.device) -> Tensor:
+    """Samples on the host as one batch on `device`, (B, width), with zeros after each."""
+    batch = torch.empty(len(clips), width, pin_memory=device.type == "cuda")
+    for row, clip in zip(batch.numpy(), clips, strict=True):
+        row[: len(clip)], row[len(clip) :] = clip.numpy(), 0
+    return upload(batch, device)
 
 
 def plan(sizes: Sequence[float], batch_size: float, seed: int | None = None) -> list[list[int]]:

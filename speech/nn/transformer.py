@@ -51,17 +51,13 @@ class DecoderBlock(nn.Module):
     def forward(
         self, hidden: Tensor, history: AttentionState, memory: AttentionState, need_weights: bool
     ) -> tuple[Tensor, AttentionState, Tensor | None]:
-        """Advance by `hidden`, (B * beams, L, D), attending to a `memory` of B items.
+        """Transform the new tokens, `hidden`, (B, Q, D), which may be those of several beams.
 
-        `history` has the earlier tokens, and a bias over those and the new ones. It is returned
-        with the new ones, and if asked so are the weights on the memory, (B, heads, beams * L, T).
+        `history` is as for `MultiHeadAttention.continued`. It also gives their keys and values,
+        and if asked the weights on the `memory`, (B, heads, Q, T).
         """
-        normed = self.norm(hidden)
-        new = self.attention.start(normed)
-        keys = torch.cat([history.keys, new.keys], 2)
-        history = AttentionState(keys, torch.cat([history.values, new.values], 2), history.bias)
-        hidden = hidden + self.attention(normed, history)[0]
-        # An item's beams are passed as more queries, so its memory is read once and never copied.
-        query = self.cross_norm(hidden).reshape(memory.keys.shape[0], -1, hidden.shape[-1])
+        context, new = self.attention.continued(self.norm(hidden), history)
+        hidden = hidden + context
+        query = self.cross_norm(hidden)
         context, weights, _ = self.cross_attention(query, memory, need_weights=need_weights)
-        return self.feed_forward(hidden + context.reshape(*hidden.shape)), history, weights
+        return self.feed_forward(hidden + context), new, weights

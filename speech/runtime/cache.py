@@ -4,7 +4,6 @@ import contextlib
 import ctypes
 import functools
 import inspect
-import logging
 import mmap
 import shutil
 import sys
@@ -21,12 +20,11 @@ from filelock import FileLock
 from torch import Tensor
 
 from speech.files import cache_dir, file_identity
+from speech.notices import Notice
 
 _CHECKSUM = "checksum"
 _BLOCK_BYTES = 1 << 18  # small enough to be hashed while it is still in the processor's cache
 _MADV_PAGEOUT = 21  # from Linux's mman.h
-
-_log = logging.getLogger(__name__)
 
 
 class Entry(NamedTuple):
@@ -34,10 +32,10 @@ class Entry(NamedTuple):
     version: str  # changes with whatever the files are derived from, and they are then replaced
 
 
-def file_entry(path: Path, part: str) -> Entry:
+def file_entry(path: Path, *parts: str) -> Entry:
     """Where something that is derived from `path` is kept."""
     place = xxhash.xxh3_64_hexdigest(bytes(path.resolve()))
-    return Entry(f"{place}-{part}", ascii(file_identity(path)))
+    return Entry("-".join([place, *parts]), ascii(file_identity(path)))
 
 
 @contextlib.contextmanager
@@ -60,11 +58,8 @@ def cached(
                 _fill(folder, version, write)
         except OSError as error:
             if not _is_sound(folder, version):  # a cache that is read-only may still be full
-                _log.warning(
-                    "cannot write to the cache, so every start will be slow: %s; "
-                    "set SPEECH_CACHE to another folder",
-                    error,
-                )
+                cause = f"cannot write to the cache, so every start will be slow: {error}"
+                Notice("no_cache", f"{cause}; set SPEECH_CACHE to another folder").log()
                 spare = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
                 folder = Path(stack.enter_context(spare))
                 write(folder)

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import logging
 import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -12,12 +11,11 @@ import torch
 
 from speech import ranks
 from speech.errors import SpeechError
+from speech.notices import Notice
 from speech.runtime.sessions import import_onnxruntime
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
-_log = logging.getLogger(__name__)
 
 
 def choose_device(name: str) -> torch.device:
@@ -46,7 +44,7 @@ def _best_device() -> torch.device:
         except SpeechError as error:
             if ranks.count() > 1:  # the other ranks would wait for this one on their GPUs
                 raise
-            _log.warning("%s; using the CPU", error)
+            Notice("no_gpu", f"{error}; using the CPU").log()
     return torch.device("cpu")
 
 
@@ -67,6 +65,14 @@ def _try_kernels(device: torch.device) -> None:
     """torch only warns of a card that it has no code for, and fails at the first kernel."""
     ones = torch.ones(1, 2, 2, device=device)
     torch.conv1d(ones @ ones, ones).sum().item()
+
+
+def free_bytes(device: torch.device) -> int | None:
+    """Of a GPU's memory, with what torch holds and is not using. A CPU has None."""
+    if device.type == "cpu":
+        return None
+    unused = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return torch.cuda.mem_get_info(device)[0] + unused
 
 
 @contextlib.contextmanager
@@ -95,7 +101,7 @@ def in_halves(
 
 def choose_precision(name: str, device: torch.device) -> torch.dtype:
     """The type called `name`; for "auto", the fastest that the device has."""
-    fastest = "float16" if device.type == "cuda" else "int8"
+    fastest = "int8" if device.type == "cpu" else "float16"
     if name not in ("auto", fastest, "float32"):
         raise SpeechError(
             f"on this {device.type} the precision must be auto or {fastest} or float32, "
@@ -109,7 +115,7 @@ def choose_precision(name: str, device: torch.device) -> torch.dtype:
             cause = f"int8 needs ONNX Runtime, which does not load ({error})"
             if name != "auto":
                 raise SpeechError(cause) from error
-            _log.warning("%s; using float32, which is slower", cause)
+            Notice("no_int8", f"{cause}; using float32, which is slower").log()
             return torch.float32
     return dtype
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,8 @@ from torch import Tensor
 
 from speech.runtime.cache import Entry, cached
 from speech.runtime.sessions import open_session
-from speech.runtime.workers import graph_threads, one_thread
+from speech.runtime.workers import all_threads, graph_threads
+from speech.tensors import tensors_in
 
 _GRAPH = "graph.onnx"
 # A session's thread count is fixed, and each session holds its own copy of the weights. Above this
@@ -20,10 +21,11 @@ _LARGE_BYTES = 150 << 20
 
 
 class Graph:
-    """Stands in for `function`, which takes tensors and gives one or a list. Threads may share it.
+    """Stands in for `function`, which takes nested tensors and gives one or a list.
 
-    `function` is traced once, into the cache, and is not called after that, so its weights are
-    not read either. `examples` are two sets of small arguments, between which every size that may
+    Threads may share it. `function` is traced once, into the cache, and again if the package of
+    `source` changes. Otherwise its weights are not even read.
+    `examples` are two sets of small arguments, between which every size that may
     vary does. With `scale_rows`, each row of a linear layer's input is rounded by its own scale,
     and so does not depend on the others. One scale for all is faster and coarser.
     """
@@ -31,20 +33,22 @@ class Graph:
     def __init__(
         self,
         function: Callable[..., Tensor | Sequence[Tensor]],
-        examples: Sequence[Sequence[Tensor]],
+        examples: Sequence[Sequence[Any]],
         entry: Entry,
         *,
         scale_rows: bool = True,
+        source: Callable[..., Any] | None = None,
     ) -> None:
         self._function, self._examples, self._scale_rows = function, examples, scale_rows
         self._entry = entry._replace(version=f"{entry.version}-{scale_rows}")
-        self._all_threads = torch.get_num_threads()
+        self._source = source or function
         self._sessions: dict[int, Any] = {}
         self._large: Any = None
         self._lock = threading.Lock()
 
-    def __call__(self, *arguments: Tensor) -> Any:
-        inputs = {f"input{i}": part.contiguous().numpy() for i, part in enumerate(arguments)}
+    def __call__(self, *arguments: Any) -> Any:
+        parts = enumerate(tensors_in(arguments))
+        inputs = {f"input{index}": part.contiguous().numpy() for index, part in parts}
         with contextlib.ExitStack() as turn:
             turn.enter_context(self._lock)
             session = self._large or self._session(graph_threads())
@@ -55,9 +59,9 @@ class Graph:
 
     def _session(self, threads: int) -> Any:
         if threads not in self._sessions:
-            with cached(self._entry, self._write, self._function) as folder:
+            with cached(self._entry, self._write, self._source) as folder:
                 if sum(path.stat().st_size for path in folder.iterdir()) > _LARGE_BYTES:
-                    self._large = open_session(folder / _GRAPH, max(threads, self._all_threads))
+                    self._large = open_session(folder / _GRAPH, all_threads())
                     return self._large
                 self._sessions[threads] = open_session(folder / _GRAPH, threads)
         return self._sessions[threads]
@@ -66,10 +70,3 @@ class Graph:
         from speech.runtime.tracing import export
 
         export(self._function, self._examples, folder / _GRAPH, scale_rows=self._scale_rows)
-
-
-@contextlib.contextmanager
-def inference(dtype: torch.dtype) -> Iterator[None]:
-    """For all work with a model of that precision, including what torch does between its calls."""
-    with torch.inference_mode(), one_thread() if dtype == torch.int8 else contextlib.nullcontext():
-        yield

@@ -63,7 +63,6 @@ OPERATORS |= {
     "cat": lambda graph, parts, dim=0: graph.node("Concat", *parts, axis=dim),
     "amax": lambda graph, x, dim, keepdim: graph.node("ReduceMax", x, [dim], keepdims=keepdim),
     "amin": lambda graph, x, dim, keepdim: graph.node("ReduceMin", x, [dim], keepdims=keepdim),
-    "index_select": lambda graph, x, dim, indices: graph.node("Gather", x, indices, axis=dim),
 }
 
 
@@ -172,10 +171,10 @@ def conv1d(graph: Writer, x: Symbol, weight: Tensor, bias: Tensor | None, *layou
 def scaled_dot_product_attention(
     graph: Writer, query: Symbol, keys: Symbol, values: Symbol, attn_mask: Symbol | None
 ) -> str:
-    """With a bias for each query and key, (Q, T), or for each item and key, (B, 1, 1, T).
+    """With no bias, or one for each item and key, (B, 1, 1, T).
 
-    The kernel that never stores all the scores takes no bias. So the second kind becomes one more
-    feature of each key, which a constant feature of each query picks up.
+    The kernel that never stores all the scores takes no bias. So it becomes one more feature of
+    each key, which a constant feature of each query picks up.
     """
     _, heads, _, size = query.sizes
     assert heads
@@ -187,10 +186,6 @@ def scaled_dot_product_attention(
             "Transpose", graph.node("Reshape", mixed, [0, 0, heads, -1]), perm=[0, 2, 1, 3]
         )
     assert size
-    if _rank(attn_mask) == 2:
-        scores = graph.node("com.microsoft.FusedMatMul", query, keys, alpha=size**-0.5, transB=1)
-        weights = graph.node("Softmax", graph.node("Add", scores, attn_mask), axis=-1)
-        return graph.node("MatMul", weights, values)
     assert attn_mask.sizes[1:3] == [1, 1]
     queries, keys_, values_ = (
         graph.node("Transpose", part, perm=[0, 2, 1, 3]) for part in (query, keys, values)

@@ -16,6 +16,7 @@ from torch.overrides import TorchFunctionMode
 from speech.runtime.cache import release
 from speech.runtime.onnx_writer import Symbol, Writer
 from speech.runtime.operators import OPERATORS
+from speech.tensors import map_tensors, tensors_in
 
 
 class Value(Symbol):
@@ -133,7 +134,7 @@ def _record(function: Callable[..., Any], *arguments: Any, **options: Any) -> An
 @torch.no_grad()
 def export(
     function: Callable[..., Any],
-    examples: Sequence[Sequence[Tensor]],
+    examples: Sequence[Sequence[Any]],
     path: Path,
     *,
     scale_rows: bool,
@@ -141,8 +142,10 @@ def export(
     """Write `function` to `path`, and its weights beside it. The arguments are as for `Graph`."""
     with path.with_suffix(".weights").open("wb") as weights:
         writer = Writer(weights, scale_rows=scale_rows)
-        pairs = enumerate(zip(*examples, strict=True))
+        pairs = enumerate(zip(*map(tensors_in, examples), strict=True))
         inputs = [Value(writer, f"input{index}", pair) for index, pair in pairs]
+        given = iter(inputs)
+        arguments = map_tensors(lambda _: next(given), examples[0])
         with _Recording():
-            found = function(*inputs)
+            found = function(*arguments)
         path.write_bytes(writer.finish(inputs, [found] if isinstance(found, Value) else found))

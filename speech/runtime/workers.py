@@ -1,6 +1,7 @@
-"""Separate pieces of work at once, each in a worker: a thread with a share of the processor.
+"""How many of the processor's threads the calling thread's work may use.
 
-Threads that share one small operation spend much of their time waiting for each other.
+Threads that share one small operation spend much of their time waiting for each other, so separate
+batches go to separate workers, each with a share of them.
 """
 
 import contextlib
@@ -8,57 +9,23 @@ import ctypes
 import functools
 import sys
 import threading
-from bisect import bisect_left
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from itertools import accumulate, pairwise
-from typing import TypeVar
+from collections.abc import Callable, Iterator
 
 import torch
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
 _own = threading.local()
-
-
-def worker_count(device: torch.device) -> int:
-    """For inference. More than two would mostly wait for Python's lock, and hold more memory."""
-    return 2 if device.type == "cpu" and graph_threads() % 2 == 0 else 1
-
-
-def shares(items: Sequence[Item], costs: Sequence[float], workers: int) -> list[list[Item]]:
-    """`items` in their order, cut into a run for each worker, of about equal cost."""
-    starts = [0, *accumulate(costs)]
-    cuts = [bisect_left(starts, starts[-1] * worker / workers) for worker in range(workers)]
-    return [list(items[start:end]) for start, end in pairwise([*cuts, len(items)])]
-
-
-def in_workers(
-    work: Callable[[Item], Result],
-    items: Sequence[Item],
-    workers: int,
-    abandoned: threading.Event | None = None,
-) -> list[Result]:
-    """`work` on each item. An error or Ctrl-C sets `abandoned`, and waits for the work begun."""
-    if min(workers, len(items)) < 2:
-        return list(map(work, items))
-    pool = ThreadPoolExecutor(workers, "speech-worker", take_share, (graph_threads(), workers))
-    try:
-        return list(pool.map(work, items))
-    except BaseException:
-        if abandoned:
-            abandoned.set()
-        raise
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def take_share(threads: int, workers: int) -> None:
     """From now on, the calling thread is one of `workers` that have `threads` between them."""
     _set_own_threads(max(1, threads // workers))
     # Workers share a graph's threads, and each of them also works on its own call.
-    _own.graph_threads = max(1, threads - workers + 1)
+    _own.graph_threads, _own.all_threads = max(1, threads - workers + 1), threads
+
+
+def all_threads() -> int:
+    """Those of all the workers, if the calling thread is one."""
+    return getattr(_own, "all_threads", 0) or graph_threads()
 
 
 def graph_threads() -> int:

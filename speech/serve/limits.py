@@ -70,7 +70,7 @@ class Limits:
             raise RefusedError(413, "audio_too_long", message, "file")
 
 
-class Places:
+class ConcurrencyLimit:
     """A count that only the event loop touches."""
 
     def __init__(self, count: int, what: str) -> None:
@@ -91,7 +91,7 @@ class Places:
             self._free += 1
 
 
-class Pace:
+class RateFloor:
     """A client that holds a place may fall `IDLE_S` behind the least rate, and no further.
 
     Only the time spent waiting for it counts, so a busy server does not blame its clients.

@@ -4,6 +4,7 @@ import asyncio
 import collections
 import contextlib
 import functools
+import threading
 from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -12,12 +13,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from speech.engines.options import Options
+from speech.engines.engine import Engine
+from speech.engines.scheduled import ScheduledEngine
 from speech.formats.events import Final, Partial
-from speech.runtime.workers import graph_threads, take_share
-from speech.serve.limits import Places
+from speech.runtime.scheduler import Urgency
+from speech.serve.limits import ConcurrencyLimit
 from speech.transcribe.live import LiveSession
-from speech.transcribe.recognizer import Recognizer
+from speech.transcribe.options import Options
 
 # Beyond this much waiting audio, a client's socket is left to fill. Its pings then go unanswered,
 # and it may hang up, so there is room for some twenty minutes.
@@ -26,7 +28,7 @@ _LONGEST_STEP_S = 20  # of a backlog, so that its words come as it is worked thr
 
 
 @dataclass(frozen=True)
-class Heard:
+class LiveUpdate:
     """What came of a stream's audio up to `until_s`."""
 
     events: list[Partial | Final]
@@ -34,53 +36,37 @@ class Heard:
     speaking: bool
 
 
-OnHeard = Callable[[Heard], Awaitable[None]]
-_Step = Callable[[], list[Partial | Final]]
-_Run = Callable[[_Step], Awaitable[list[Partial | Final]]]
+OnUpdate = Callable[[LiveUpdate], Awaitable[None]]
 
 
 class Live:
-    """There is a thread for each of the `places`, so no session waits behind a recording."""
-
-    def __init__(self, recognizer: Recognizer, sessions: int) -> None:
-        self.places = Places(sessions, "live sessions")
-        self._recognizer = recognizer
-        self._threads = ThreadPoolExecutor(sessions, "speech-live")
-        self._all_threads, self._steps = graph_threads(), 0
+    def __init__(self, engine: Engine[Any], sessions: int) -> None:
+        self.places = ConcurrencyLimit(sessions, "live sessions")
+        self._engine = engine
+        self._threads = ThreadPoolExecutor(sessions, "speech-live")  # these wait for the scheduler
 
     @contextlib.asynccontextmanager
     async def stream(
-        self, rate: int, options: Options, on_heard: OnHeard
+        self, rate: int, options: Options, on_update: OnUpdate
     ) -> AsyncIterator["LiveStream"]:
         """For a caller who holds a place. Leaving without `finish` abandons the audio in hand."""
-        session = await asyncio.to_thread(
-            self._recognizer.live, sample_rate=rate, **options.keywords()
-        )
-        stream = LiveStream(session, rate, self._run, on_heard)
+        model = ScheduledEngine(self._engine, Urgency.LIVE, cancel := threading.Event())
+        session = await asyncio.to_thread(LiveSession, model, options, rate)
+        stream = LiveStream(session, rate, self._threads, on_update)
         try:
             yield stream
         finally:
+            cancel.set()
             await stream.abandon()
-
-    async def _run(self, step: _Step) -> list[Partial | Final]:
-        """A step has all the cores if it is alone, and else a worker's share of them."""
-
-        def work() -> list[Partial | Final]:
-            take_share(self._all_threads, 2 if self._steps > 1 else 1)
-            return step()
-
-        self._steps += 1
-        try:
-            return await asyncio.get_running_loop().run_in_executor(self._threads, work)
-        finally:
-            self._steps -= 1
 
 
 class LiveStream:
     """The session gets what has arrived in one step, so a busy machine only updates less often."""
 
-    def __init__(self, session: LiveSession, rate: int, run: _Run, on_heard: OnHeard) -> None:
-        self.session, self._rate, self._run, self._on_heard = session, rate, run, on_heard
+    def __init__(
+        self, session: LiveSession, rate: int, threads: ThreadPoolExecutor, on_update: OnUpdate
+    ) -> None:
+        self.session, self._rate, self._threads, self._on_update = session, rate, threads, on_update
         self._waiting: collections.deque[NDArray[Any]] = collections.deque()
         self._waiting_bytes, self._taken_s = 0, 0.0
         self._work: asyncio.Task[None] | None = None
@@ -115,6 +101,6 @@ class LiveStream:
                 self._taken_s += len(piece) / self._rate
             await self._call(functools.partial(self.session.feed, np.concatenate(pieces)))
 
-    async def _call(self, step: _Step) -> None:
-        events = await self._run(step)
-        await self._on_heard(Heard(events, self._taken_s, self.session.speaking))
+    async def _call(self, step: Callable[[], list[Partial | Final]]) -> None:
+        events = await asyncio.get_running_loop().run_in_executor(self._threads, step)
+        await self._on_update(LiveUpdate(events, self._taken_s, self.session.speaking))

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from speech.engines.options import Options
 from speech.serve.limits import (
     MOST_HOTWORD_CHARACTERS,
     MOST_HOTWORDS,
@@ -11,6 +10,7 @@ from speech.serve.limits import (
     fitting_hotwords,
 )
 from speech.serve.transcriber import Transcriber
+from speech.transcribe.options import Options
 
 _PROMPT_CHARACTERS = 8000  # more than any model has room for, and quick to tokenize
 
@@ -29,7 +29,9 @@ def options_for(
             f"there may be {MOST_HOTWORDS} keywords, of {MOST_HOTWORD_CHARACTERS} characters in all"
         )
         raise RefusedError(400, "invalid_value", message, "keywords")
-    codes = {transcriber.options(language=name).language for name in set(languages) if name}
+    codes = {
+        transcriber.options(language=name).decoding.language for name in set(languages) if name
+    }
     return transcriber.options(
         keywords,
         language="auto" if len(codes) > 1 else next(filter(None, languages), None),

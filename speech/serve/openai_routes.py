@@ -10,7 +10,6 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Request, WebSocket
 from starlette.responses import JSONResponse, Response
 
-from speech.engines.options import Options
 from speech.serve.limits import RefusedError
 from speech.serve.openai_answers import FORMATS, Answer
 from speech.serve.openai_options import options_for
@@ -18,6 +17,7 @@ from speech.serve.realtime import Realtime
 from speech.serve.receiving import Form, form_dependency, while_connected
 from speech.serve.replies import event_stream
 from speech.serve.transcriber import Transcriber
+from speech.transcribe.options import Options
 
 _CHOICES = {
     "response_format": FORMATS,
@@ -98,5 +98,6 @@ def _options(form: Form, transcriber: Transcriber, task: str) -> Options:
     )
     if not is_diarized or names:
         return options
-    count = options.speakers if isinstance(options.speakers, int) else None
-    return replace(options, speaker_names=list(string.ascii_uppercase[:count]))
+    count = options.speakers.count if isinstance(options.speakers.count, int) else None
+    letters = tuple(string.ascii_uppercase[:count])
+    return replace(options, speakers=replace(options.speakers, names=letters))

@@ -21,8 +21,8 @@ from speech.formats.transcript import Transcript, render
 from speech.formats.writers import Layout
 from speech.models.trigger.phrase import Phrase
 from speech.serve.access import Access
-from speech.serve.limits import Pace, RefusedError
-from speech.serve.live import Heard
+from speech.serve.limits import RateFloor, RefusedError
+from speech.serve.live import LiveUpdate
 from speech.serve.picture import picture
 from speech.serve.receiving import Form, form_dependency, limited, next_message, parsed
 from speech.serve.replies import event_stream
@@ -75,7 +75,7 @@ def page_routes(transcriber: Transcriber, waking: Waking, access: Access) -> API
         await socket.accept()
         with contextlib.suppress(WebSocketDisconnect):
             try:
-                opening = parsed(_Opening, await next_message(socket, Pace(_OPENING_S)))
+                opening = parsed(_Opening, await next_message(socket, RateFloor(_OPENING_S)))
                 access.check_key(opening.key.strip())
                 if purpose == "wake":
                     await _listen(socket, opening, waking)
@@ -126,11 +126,11 @@ def _files(body: bytes) -> dict[str, str]:
 
 
 async def _listen(socket: WebSocket, opening: _Opening, waking: Waking) -> None:
-    async def tell(event: Wake | Command) -> None:
+    async def send(event: Wake | Command) -> None:
         await socket.send_json({"event": type(event).__name__.lower(), **asdict(event)})
 
     phrase = await asyncio.to_thread(Phrase.parse, opening.phrase)
-    async with waking.stream(phrase, opening.rate, tell) as feed:
+    async with waking.stream(phrase, opening.rate, send) as feed:
         ready = {"event": "ready", "phones": phrase.phones, "warning": phrase.warning}
         await socket.send_json(ready)
         async for samples in _audio(socket):
@@ -139,13 +139,13 @@ async def _listen(socket: WebSocket, opening: _Opening, waking: Waking) -> None:
 
 
 async def _caption(socket: WebSocket, opening: _Opening, transcriber: Transcriber) -> None:
-    async def tell(heard: Heard) -> None:
-        for event in heard.events:
+    async def send(update: LiveUpdate) -> None:
+        for event in update.events:
             ends_sentence = isinstance(event, Final) and event.ends_sentence
             await socket.send_json(event.to_dict() | {"endsSentence": ends_sentence})
 
     with transcriber.live.places.taken():
-        async with transcriber.live.stream(opening.rate, transcriber.options(), tell) as stream:
+        async with transcriber.live.stream(opening.rate, transcriber.options(), send) as stream:
             await socket.send_json({"event": "ready"})
             async for samples in _audio(socket):
                 await stream.feed(samples)
@@ -155,6 +155,6 @@ async def _caption(socket: WebSocket, opening: _Opening, transcriber: Transcribe
 
 async def _audio(socket: WebSocket) -> AsyncIterator[NDArray[np.int16]]:
     """Until a message of text, which asks for the last words."""
-    pace = Pace()
-    while isinstance(samples := await next_message(socket, pace), bytes):
+    floor = RateFloor()
+    while isinstance(samples := await next_message(socket, floor), bytes):
         yield np.frombuffer(samples, "<i2", len(samples) // 2)

@@ -14,8 +14,8 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 from speech.errors import SpeechError
 from speech.formats.events import Final
 from speech.serve import realtime_events as events
-from speech.serve.limits import Pace, RefusedError
-from speech.serve.live import Heard, LiveStream
+from speech.serve.limits import RateFloor, RefusedError
+from speech.serve.live import LiveStream, LiveUpdate
 from speech.serve.openai_options import options_for
 from speech.serve.receiving import next_message, parsed
 from speech.serve.replies import error_entry
@@ -66,9 +66,9 @@ class Realtime:
 
     async def _answer(self) -> None:
         """A bad event gets an error, and changes nothing."""
-        pace = Pace(_IDLE_S)
+        floor = RateFloor(_IDLE_S)
         while True:
-            text, event_id = await next_message(self._socket, pace), None
+            text, event_id = await next_message(self._socket, floor), None
             try:
                 event_id = parsed(events.Labelled, text).event_id
                 await self._handle(parsed(events.ClientEvent, text))
@@ -90,7 +90,7 @@ class Realtime:
                 await self._send(f"{_BUFFER}.cleared")
 
     async def _update(self, settings: events.Input) -> None:
-        wanted = settings.transcription or events.Transcription()
+        wanted = settings.transcription or events.TranscriptionSettings()
         options = await asyncio.to_thread(
             options_for,
             self._transcriber,
@@ -107,7 +107,7 @@ class Realtime:
         rate = self._input.format.rate
         samples, self._half_sample = self._input.format.decode(self._half_sample + audio)
         if not self._stream:
-            opening = self._transcriber.live.stream(rate, self._options, self._tell)
+            opening = self._transcriber.live.stream(rate, self._options, self._on_update)
             self._stream = await self._held.enter_async_context(opening)
             self._stream_start_s = self._quiet_s = self._received_s
         self._received_s += len(samples) / rate
@@ -128,15 +128,15 @@ class Realtime:
             await stream.finish()
         await self._held.aclose()
 
-    async def _tell(self, heard: Heard) -> None:
+    async def _on_update(self, update: LiveUpdate) -> None:
         """A delta cannot be taken back, so only final words are sent."""
-        for event in heard.events:
+        for event in update.events:
             if isinstance(event, Final):
                 await self._add(event)
             elif event.text:
                 await self._begin(self._quiet_s)
-        if not heard.speaking:
-            self._quiet_s = self._stream_start_s + heard.until_s
+        if not update.speaking:
+            self._quiet_s = self._stream_start_s + update.until_s
             await self._end_at_pause(self._quiet_s)
 
     async def _add(self, final: Final) -> None:

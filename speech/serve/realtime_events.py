@@ -33,7 +33,7 @@ class Format(pydantic.BaseModel):
         return samples, audio[samples.nbytes :]
 
 
-class Transcription(pydantic.BaseModel):
+class TranscriptionSettings(pydantic.BaseModel):
     model: str | None = None
     language: str | None = None
     languages: list[str] | None = pydantic.Field(default=None, max_length=200)
@@ -48,7 +48,7 @@ class TurnDetection(pydantic.BaseModel):
 
 class Input(pydantic.BaseModel):
     format: Format = Format()
-    transcription: Transcription | None = None
+    transcription: TranscriptionSettings | None = None
     turn_detection: TurnDetection | None = TurnDetection()
 
     def updated(self, given: Self) -> Self:

@@ -12,7 +12,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.types import Message
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from speech.serve.limits import Pace, RefusedError, first_fault
+from speech.serve.limits import RateFloor, RefusedError, first_fault
 from speech.serve.transcriber import Transcriber
 from speech.serve.upload import Upload
 
@@ -47,24 +47,21 @@ def form_dependency(transcriber: Transcriber) -> Any:
                     message = "send the audio as the file of a multipart form"
                     raise RefusedError(400, "missing_required_parameter", message, "file")
                 upload = Upload(file.file, transcriber.limits)
-            try:
-                yield Form(upload, fields)
-            finally:
-                upload.abandoned = True
+            yield Form(upload, fields)
 
     return Depends(received)
 
 
 def limited(request: Request, check_size: Callable[[int], None]) -> Request:
     """The same request, with a body that must keep to a size and to the least rate."""
-    size, pace = 0, Pace()
+    size, floor = 0, RateFloor()
     check_size(int(request.headers.get("content-length", 0)))
 
     async def receive() -> Message:
         nonlocal size
-        async with pace.waiting():
+        async with floor.waiting():
             message = await request.receive()
-        pace.count(new := len(message.get("body", b"")))
+        floor.count(new := len(message.get("body", b"")))
         size += new
         check_size(size)
         return message
@@ -85,13 +82,13 @@ async def while_connected(request: Request, work: Awaitable[Result]) -> Result:
         left.cancel()
 
 
-async def next_message(socket: WebSocket, pace: Pace) -> bytes | str:
-    async with pace.waiting():
+async def next_message(socket: WebSocket, floor: RateFloor) -> bytes | str:
+    async with floor.waiting():
         message = await socket.receive()
     if message["type"] == "websocket.disconnect":
         raise WebSocketDisconnect
     content = message.get("text") or message.get("bytes") or b""
-    pace.count(len(content))
+    floor.count(len(content))
     return content
 
 

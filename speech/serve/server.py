@@ -58,10 +58,7 @@ class Server(uvicorn.Server):
             self._service = await asyncio.start_server(
                 self._converse, sock=wyoming, backlog=_BACKLOG
             )
-        try:
-            await self.serve([http])
-        finally:
-            self._transcriber.close()
+        await self.serve([http])
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         await asyncio.gather(super().shutdown(sockets), self._end_conversations())

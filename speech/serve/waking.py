@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from speech.engines.engine import Engine
 from speech.engines.loading import load_engine
 from speech.models.trigger.phrase import Phrase
-from speech.serve.limits import Places
+from speech.serve.limits import ConcurrencyLimit
 from speech.wake.confirmation import MODEL, Confirmer
 from speech.wake.events import Command, Wake
 from speech.wake.session import WakeOptions, WakeSession
@@ -35,7 +35,7 @@ class Waking:
         precision: str = "auto",
     ) -> None:
         self._engine, self._options, self._device = engine, options, device
-        self._places = Places(streams, "wake streams")
+        self._places = ConcurrencyLimit(streams, "wake streams")
         self._triggers = load_triggers(names, device) if names else []
         self.phrases = [phrase.text for _, phrases in self._triggers for phrase in phrases]
         load = functools.partial(load_engine, MODEL, device=device, precision=precision, ctc=False)

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import logging
 from collections.abc import AsyncIterator
 from typing import Any
 
@@ -14,15 +13,14 @@ from wyoming.ping import Ping, Pong
 
 from speech import __version__
 from speech.errors import SpeechError
+from speech.notices import Notice
 from speech.serve import limits
 from speech.serve.connections import Connections
 from speech.serve.transcriber import Transcriber
 from speech.serve.waking import Waking
 from speech.serve.wyoming_events import checked_shape, read_message, samples_in
-from speech.serve.wyoming_transcription import Transcription
+from speech.serve.wyoming_transcription import AsrStream
 from speech.wake.events import Command, Wake
-
-_log = logging.getLogger(__name__)
 
 
 def describe(transcriber: Transcriber, waking: Waking) -> info.Info:
@@ -126,16 +124,16 @@ class Conversation:
 
     async def _chunks(self) -> AsyncIterator[AudioChunk]:
         """A stream ends at its stop, or when the client starts over."""
-        shape, pace = None, limits.Pace()
+        shape, floor = None, limits.RateFloor()
         while True:
-            async with pace.waiting():
+            async with floor.waiting():
                 message = await self._next()
             if isinstance(message, AudioStart | asr.Transcribe | wake.Detect):
                 self._held = message
             if self._held or isinstance(message, AudioStop):
                 return
             if isinstance(message, AudioChunk):
-                pace.count(len(message.audio))
+                floor.count(len(message.audio))
                 shape = shape or checked_shape(message)
                 if checked_shape(message) != shape:
                     raise SpeechError("the format of the audio changed within a stream")
@@ -143,9 +141,7 @@ class Conversation:
 
     async def _transcribe(self, request: asr.Transcribe) -> None:
         options = self._transcriber.options(_hotwords(request), language=request.language)
-        transcription = Transcription(
-            self._transcriber, options, self._send, self._writer.transport
-        )
+        transcription = AsrStream(self._transcriber, options, self._send, self._writer.transport)
         async with transcription.opened(announce=self._described):
             async for chunk in self._chunks():
                 await transcription.feed(chunk)
@@ -161,20 +157,19 @@ class Conversation:
         # detection under any other.
         alias = asked[0] if asked and not wanted else None
         if unknown := next((name for name in asked if name not in known), None):
-            _log.warning(
-                "there is no wake phrase %.100r; listening for %s", unknown, wanted or known
-            )
+            message = f"there is no wake phrase {unknown!r:.100}; listening for {wanted or known}"
+            Notice("unknown_phrase", message).log()
         chunks = self._chunks()
         if chunk := await anext(chunks, None):
             start_ms = chunk.timestamp or 0
 
-            async def tell(event: Wake | Command) -> None:
+            async def send(event: Wake | Command) -> None:
                 nonlocal woke
                 assert isinstance(event, Wake)
                 woke, time_ms = True, start_ms + round(1000 * event.time)
                 await self._send(wake.Detection(alias or event.phrase, time_ms))
 
-            async with self._waking.stream(wanted or known, chunk.rate, tell) as feed:
+            async with self._waking.stream(wanted or known, chunk.rate, send) as feed:
                 while chunk:
                     await feed(samples_in(chunk))
                     chunk = await anext(chunks, None)
@@ -191,5 +186,6 @@ def _hotwords(request: asr.Transcribe) -> list[str]:
     given = [*(request.transcript_names or ()), *(request.transcript_terms or ())]
     kept = limits.fitting_hotwords(given)
     if len(kept) < len(given):
-        _log.warning("only the first %d of %d names and terms are used", len(kept), len(given))
+        message = f"only the first {len(kept)} of {len(given)} names and terms are used"
+        Notice("too_many_hotwords", message).log()
     return kept

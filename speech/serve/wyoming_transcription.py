@@ -11,19 +11,19 @@ from wyoming import asr
 from wyoming.audio import AudioChunk
 from wyoming.event import Eventable
 
-from speech.engines.options import Options
 from speech.formats.events import Final, Partial
-from speech.serve.live import Heard, LiveStream
+from speech.serve.live import LiveStream, LiveUpdate
 from speech.serve.transcriber import Transcriber
 from speech.serve.upload import Upload
 from speech.serve.wyoming_events import samples_in
+from speech.transcribe.options import Options
 
 # A stream that is still arriving after the first of these, with no more audio than the second, is
 # being spoken. A recording gains nothing from a live session, and would lose its place in a batch.
 _SPOKEN_AFTER_S, _SPOKEN_AUDIO_S = 0.5, 10
 
 
-class Transcription:
+class AsrStream:
     def __init__(
         self,
         transcriber: Transcriber,
@@ -74,7 +74,9 @@ class Transcription:
             self._final = (await self._transcriber.transcribe(upload, self._options)).text
         await self._held.aclose()
         await self._show(self._final.strip())
-        await self._send(asr.Transcript(self._final.strip(), language=self._options.language))
+        await self._send(
+            asr.Transcript(self._final.strip(), language=self._options.decoding.language)
+        )
         if self._announced:
             await self._send(asr.TranscriptStop())
 
@@ -86,7 +88,7 @@ class Transcription:
 
     async def _go_live(self, rate: int) -> None:
         self._held.enter_context(self._live.places.taken())
-        opening = self._live.stream(rate, self._options, self._tell)
+        opening = self._live.stream(rate, self._options, self._on_update)
         self._stream = await self._held.enter_async_context(opening)
         await self._announce()
         for chunk in self._early:
@@ -95,10 +97,10 @@ class Transcription:
     async def _announce(self) -> None:
         if not self._announced:
             self._announced = True
-            await self._send(asr.TranscriptStart(language=self._options.language))
+            await self._send(asr.TranscriptStart(language=self._options.decoding.language))
 
-    async def _tell(self, heard: Heard) -> None:
-        for event in heard.events:
+    async def _on_update(self, update: LiveUpdate) -> None:
+        for event in update.events:
             self._final += event.text if isinstance(event, Final) else ""
             self._tentative = event.text if isinstance(event, Partial) else ""
         # Each chunk repeats all the text. So a client that is not reading gets none, and in a long

@@ -1,14 +1,19 @@
 """Loading batches, with randomness that follows from the seed and the epoch alone."""
 
+import collections
 import hashlib
+import itertools
 import sys
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import torch
 from torch.utils.data import DataLoader, Dataset
 
 from speech.errors import SpeechError
 from speech.training.task import AnyBatch, Examples
+
+_AHEAD = 2  # batches
 
 
 def seed_for(*facts: object) -> int:
@@ -34,14 +39,33 @@ class _Batches(Dataset[AnyBatch | SpeechError | None]):
 
 
 def load(
-    examples: Examples, batches: Sequence[list[int]], epoch: int, seed: int, workers: int
+    examples: Examples,
+    batches: Sequence[list[int]],
+    epoch: int,
+    seed: int,
+    workers: int,
+    *,
+    ahead: bool = False,
 ) -> Iterator[tuple[list[str], AnyBatch | None]]:
-    """Each batch after the names of its examples. It is the same with any number of workers."""
+    """Each batch after the names of its examples. It is the same with any number of workers.
+
+    Without workers, a thread can make them `ahead`. The CPU's random generator is then its own.
+    """
     # Python 3.14 no longer forks by default, and a fresh worker would import torch at every epoch.
     context = "fork" if workers and sys.platform == "linux" else None
     dataset = _Batches(examples, batches, epoch, seed)
     loader = DataLoader(dataset, None, num_workers=workers, multiprocessing_context=context)
-    for indices, batch in zip(batches, loader, strict=True):
+    made = _made_ahead(dataset) if ahead and not workers else loader
+    for indices, batch in zip(batches, made, strict=True):
         if isinstance(batch, SpeechError):
             raise batch
         yield [examples.names[index] for index in indices], batch
+
+
+def _made_ahead(dataset: _Batches) -> Iterator[AnyBatch | SpeechError | None]:
+    with ThreadPoolExecutor(1, "speech-batches") as thread:
+        futures = (thread.submit(dataset.__getitem__, index) for index in range(len(dataset)))
+        begun = collections.deque(itertools.islice(futures, _AHEAD))
+        while begun:
+            begun.extend(itertools.islice(futures, 1))
+            yield begun.popleft().result()

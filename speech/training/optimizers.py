@@ -44,20 +44,24 @@ class _Muon(torch.optim.AdamW):
     torch's own takes no convolutions, and works in bfloat16, which most processors only emulate.
     """
 
+    found_inf = torch.zeros(())  # as for fused AdamW, a one here skips the step on the device
+
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
-        group = self.param_groups[-1]
+        group, skipped = self.param_groups[-1], self.found_inf > 0
         for part in group["params"]:
             if part.grad is None:
                 continue
             state = self.state[part]
             if not state:  # AdamW looks for a step count in every state that it loads
                 state.update(step=torch.zeros(()), momentum=torch.zeros_like(part))
-            momentum = state["momentum"].lerp_(part.grad, 1 - _MOMENTUM)
+            momentum = state["momentum"].lerp(part.grad, 1 - _MOMENTUM)
             change = orthogonalized(part.grad.lerp(momentum, _MOMENTUM).flatten(1))
             rate = group["lr"] * _ADAMW_STEP * max(change.shape) ** 0.5
-            part.mul_(1 - group["lr"] * group["weight_decay"])
-            part.sub_(change.reshape(part.shape), alpha=rate)
+            moved = part * (1 - group["lr"] * group["weight_decay"])
+            moved.sub_(change.reshape(part.shape), alpha=rate)
+            part.copy_(part.where(skipped, moved))
+            state["momentum"].copy_(state["momentum"].where(skipped, momentum))
             part.grad = None  # so that AdamW passes over it
         return super().step(closure)
 

@@ -11,11 +11,12 @@ from speech.data.manifest import Utterance
 from speech.data.screening import Rejects
 from speech.models.checkpoint import Checkpoint
 from speech.nn.batches import padded
+from speech.tensors import upload
 from speech.training.config import TrainingConfig
 
 
 class Batch(NamedTuple):
-    """A model's arguments. Padding is zero."""
+    """A model's arguments. Padding is zero. Lengths stay on the host, which needs some of them."""
 
     inputs: Tensor  # (B, T, ...)
     input_lengths: Tensor
@@ -28,7 +29,9 @@ class Batch(NamedTuple):
         return cls(*padded(inputs), *padded(tokens))
 
     def to(self, device: torch.device) -> "Batch":
-        return Batch(*(part.to(device) for part in self))
+        return self._replace(
+            inputs=upload(self.inputs, device), targets=upload(self.targets, device)
+        )
 
 
 class TriggerBatch(NamedTuple):
@@ -40,7 +43,7 @@ class TriggerBatch(NamedTuple):
     ends: Tensor  # (B, T, K)
 
     def to(self, device: torch.device) -> "TriggerBatch":
-        return TriggerBatch(*(part.to(device) for part in self))
+        return TriggerBatch(*(upload(part, device) for part in self))
 
 
 AnyBatch = Batch | TriggerBatch

@@ -5,13 +5,13 @@ needs, and on a CPU a run that was interrupted ends with the same weights as one
 """
 
 import json
-import logging
 import math
 import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from torch import nn
@@ -20,6 +20,7 @@ from speech import ranks
 from speech.errors import SpeechError
 from speech.files import write_lines
 from speech.nn.batches import plan
+from speech.notices import Notice
 from speech.runtime.device import cpu_has_bfloat16
 from speech.training import batching
 from speech.training.monitor import Monitor
@@ -29,7 +30,18 @@ from speech.training.schedule import learning_rate
 from speech.training.task import AnyBatch, DevMetric, Task
 
 _MAX_BAD_STEPS = 10  # in a row; then the weights are at fault, not the data
-_log = logging.getLogger(__name__)
+_STEPS_PER_READ = 10  # of their losses, for which the host waits
+
+
+class _Taken(NamedTuple):
+    """A step, whose `values` are still on the device."""
+
+    names: list[str]
+    number: int
+    epochs_done: float
+    rate: float
+    keys: list[str]
+    values: torch.Tensor
 
 
 def train(task: Task, metric: DevMetric, output: Path, device: torch.device) -> Path:
@@ -71,7 +83,7 @@ class _Trainer:
         self.monitor = Monitor(shown, metric.name, self.progress.step, self.config.epochs)
         self.started = time.monotonic() - self.progress.elapsed_s
         self.saved = self.plotted = time.monotonic()
-        self.bad_steps = 0
+        self.bad_steps, self.unread = 0, list[_Taken]()
 
     def run(self) -> None:
         progress = self.progress
@@ -121,24 +133,32 @@ class _Trainer:
         own = ranks.share(batches)
         self.task.model.train()
         for names, batch in batching.load(
-            self.task.train, own[progress.batch :], progress.epoch, config.seed, config.workers
+            self.task.train,
+            own[progress.batch :],
+            progress.epoch,
+            config.seed,
+            config.workers,
+            ahead=self.device.type != "cpu",
         ):
             progress.elapsed_s = self._agreed(time.monotonic() - self.started)
             if 0 < config.time_budget_min * 60 <= progress.elapsed_s:
+                self._read_steps()
                 return False
             if not self._agreed(batch is None) and batch is not None:
                 with _naming_on_oom(names):
                     self._step(names, batch, progress.epoch + progress.batch / len(own))
             progress.batch += 1
-            if time.monotonic() - self.saved >= config.save_every_s:
+            if self._agreed(time.monotonic() - self.saved) >= config.save_every_s:
+                self._read_steps()
                 self._save()
+        self._read_steps()
         return True
 
     def _step(self, names: list[str], batch: AnyBatch, epochs_done: float) -> None:
         config, progress = self.config, self.progress
-        torch.manual_seed(
-            batching.seed_for(config.seed, progress.epoch, progress.batch, ranks.rank())
-        )
+        seed = batching.seed_for(config.seed, progress.epoch, progress.batch, ranks.rank())
+        # Beside a GPU, the CPU's generator belongs to the thread that makes the next batches.
+        (torch.manual_seed if self.device.type == "cpu" else torch.cuda.manual_seed_all)(seed)
         rate = learning_rate(config, progress.step, epochs_done, progress.elapsed_s)
         for group in self.optimizer.param_groups:
             group["lr"] = rate
@@ -146,32 +166,46 @@ class _Trainer:
         half = torch.float16 if self.mixed else torch.bfloat16
         with torch.autocast(self.device.type, half, enabled=self.mixed or self.bfloat16):
             losses = self.shared(*batch.to(self.device))
-        self.scaler.scale(losses["loss"]).backward()
+        # A loss that is not finite spoils the gradient, which all the ranks share.
+        self.scaler.scale(losses["loss"] * (1 + 0 * losses["loss"].detach())).backward()
         self.scaler.unscale_(self.optimizer)
-        norm = nn.utils.clip_grad_norm_(self.task.model.parameters(), config.clip_norm).item()
-        values = {name: loss.item() for name, loss in losses.items()}
-        # In float16 an overflowing gradient is routine: it is skipped, and the scale comes down.
-        routine = self.mixed and self.scaler.get_scale() > 1
-        bad = not math.isfinite(values["loss"]) or not (routine or math.isfinite(norm))
-        if bad:
-            _log.warning("the loss or its gradient is not finite; skipping %s", ", ".join(names))
-        if self._agreed(bad):
-            self.scaler.update(self.scaler.get_scale())
-            self.bad_steps += 1
+        norm = nn.utils.clip_grad_norm_(self.task.model.parameters(), config.clip_norm)
+        # The fused optimiser's own way to skip a step, for which the host need not wait.
+        self.optimizer.found_inf = (~norm.isfinite()).float()  # type: ignore[attr-defined]
+        self.optimizer.step()
+        values = losses | {"gradient": norm, "scale": self.scaler.scale(torch.ones_like(norm))}
+        self.scaler.update()
+        progress.step += 1
+        row = torch.stack([value.detach().float() for value in values.values()])
+        self.unread.append(_Taken(names, progress.step, epochs_done, rate, list(values), row))
+        if len(self.unread) == _STEPS_PER_READ:
+            self._read_steps()
+
+    def _read_steps(self) -> None:
+        """Wait for the steps that have been taken, and report them."""
+        taken, self.unread, sums = self.unread, [], self.progress.sums
+        rows = torch.stack([step.values for step in taken]).tolist() if taken else []
+        for step, row in zip(taken, rows, strict=True):
+            losses = dict(zip(step.keys, row, strict=True))
+            # In float16 an overflowing gradient is routine: it is skipped, and the scale falls.
+            norm, routine = losses.pop("gradient"), losses.pop("scale") > 1
+            if bad := not math.isfinite(losses["loss"]) or not (routine or math.isfinite(norm)):
+                message = (
+                    f"the loss or its gradient is not finite; skipping {', '.join(step.names)}"
+                )
+                Notice("not_finite", message).log()
+            self.bad_steps = self.bad_steps + 1 if self._agreed(bad) else 0
             if self.bad_steps >= _MAX_BAD_STEPS:
                 raise SpeechError(
                     f"{_MAX_BAD_STEPS} batches in a row had no finite loss; the saved checkpoints "
                     "are whole. Start again with a lower training.learning_rate"
                 )
-            return
-        if math.isfinite(norm):
-            self.optimizer.step()
-        self.scaler.update()
-        self.bad_steps = 0
-        progress.step += 1
-        for name, value in (values | {"batches": 1}).items():
-            progress.sums[name] = progress.sums.get(name, 0) + value
-        self.monitor.step(progress.step, epochs_done, values | {"rate": rate, "gradient": norm})
+            if not self.bad_steps:
+                for name, value in (losses | {"batches": 1}).items():
+                    sums[name] = sums.get(name, 0) + value
+                self.monitor.step(
+                    step.number, step.epochs_done, losses | {"rate": step.rate, "gradient": norm}
+                )
 
     def _agreed(self, value: float) -> float:
         """The largest of the ranks' values, so that all of them act alike."""
@@ -198,7 +232,7 @@ class _Trainer:
             if math.isfinite(losses["loss"]):
                 counts.update(losses | {"batches": 1})
             else:
-                _log.warning("the dev loss is not finite on %s", ", ".join(names))
+                Notice("not_finite", f"the dev loss is not finite on {', '.join(names)}").log()
         sums: Counter[str] = Counter()
         for part in ranks.gather(counts):
             sums.update(part)

@@ -30,7 +30,8 @@ class Assembler:
         self._open: dict[int | None, _Open] = {}
         self._ready: list[Segment] = []
 
-    def add(self, channel: int | None, chunk: Chunk, words: list[Word], language: str) -> None:
+    def add(self, chunk: Chunk, words: list[Word], language: str) -> None:
+        channel = chunk.channel
         if earlier := self._open.get(channel):
             if earlier.overlapped:
                 words = stitch(earlier.words, words, chunk.start_s, earlier.until_s)

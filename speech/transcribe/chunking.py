@@ -4,13 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from speech.audio.endpointing import Endpointer
 from speech.audio.framing import Framer
 from speech.audio.resampling import Samples
-from speech.audio.vad import FRAME_S, Vad, Verdicts, endpoint, frames_in, runs
+from speech.audio.vad import FRAME_S, Vad, Verdicts, frames_in, runs
 from speech.runtime.workers import one_thread
 
 MARGIN = frames_in(0.4)  # kept on each side of speech, whose edges the VAD clips
-LONG_PAUSE = frames_in(2.0)  # always ends a chunk
+LONG_PAUSE = Endpointer(pause_s=2.0)  # always ends a chunk
 _SHORT_PAUSE = frames_in(0.1)  # a shorter one may be a consonant inside a word
 MIN_SPEECH = frames_in(0.1)
 # Longer chunks give the model more context, but every token reads all of its chunk again.
@@ -30,11 +31,12 @@ class Chunk:
     probabilities: Samples  # of speech, one for each frame
     speech: Verdicts  # the VAD's verdict on each frame
     overlaps_next: bool = False
+    channel: int | None = None  # from 1, if channels are kept apart
 
     @classmethod
-    def empty(cls, start_s: float, rate: int) -> "Chunk":
+    def empty(cls, start_s: float, rate: int, channel: int | None = None) -> "Chunk":
         nothing = np.zeros(0, np.float32)
-        return cls(start_s, rate, nothing, nothing, np.zeros(0, bool))
+        return cls(start_s, rate, nothing, nothing, np.zeros(0, bool), channel=channel)
 
     def extended(self, samples: Samples, probabilities: Samples, speech: Verdicts) -> "Chunk":
         return replace(
@@ -55,12 +57,13 @@ class Chunk:
     def before(self, frame: int, *, overlaps_next: bool = False) -> "Chunk":
         samples = self.samples[: self._sample(frame)]
         scored = self.probabilities[:frame], self.speech[:frame]
-        return Chunk(self.start_s, self.rate, samples, *scored, overlaps_next)
+        return Chunk(self.start_s, self.rate, samples, *scored, overlaps_next, self.channel)
 
     def after(self, frame: int) -> "Chunk":
         start_s = (frames_in(self.start_s) + frame) * FRAME_S
         scored = self.probabilities[frame:], self.speech[frame:]
-        return Chunk(start_s, self.rate, self.samples[self._sample(frame) :], *scored)
+        samples = self.samples[self._sample(frame) :]
+        return Chunk(start_s, self.rate, samples, *scored, self.overlaps_next, self.channel)
 
     def _sample(self, frame: int) -> int:
         # Counted from the start of the stream, so that rounding never adds up.
@@ -90,12 +93,18 @@ class Chunker:
     """Cuts one channel, fed in blocks of any size. It holds little more than one chunk."""
 
     def __init__(
-        self, rate: int, longest_s: float, start_s: float = 0, *, keep_all: bool = False
+        self,
+        rate: int,
+        longest_s: float,
+        start_s: float = 0,
+        channel: int | None = None,
+        *,
+        keep_all: bool = False,
     ) -> None:
         self._vad, self._framer = Vad(rate), Framer(_FEED_S * rate)
         self._longest = int(min(longest_s, MAX_CHUNK_S) / FRAME_S)
         self._keep_all = keep_all
-        self._held = Chunk.empty(start_s, rate)
+        self._held = Chunk.empty(start_s, rate, channel)
 
     @property
     def settled_s(self) -> float:
@@ -107,11 +116,17 @@ class Chunker:
         chunks = []
         for block, is_last in blocks + [(self._framer.rest, True)] * last:
             with one_thread():
-                self._held = self._held.extended(block, *self._vad.feed(block, last=is_last))
-            while chunk := self._next(is_last):
-                heard = self._keep_all or chunk.speech.sum() >= MIN_SPEECH
-                if heard and chunk.samples.any():
-                    chunks.append(chunk)
+                chunks += self.add(block, *self._vad.feed(block, last=is_last), last=is_last)
+        return chunks
+
+    def add(
+        self, samples: Samples, probabilities: Samples, speech: Verdicts, *, last: bool = False
+    ) -> list[Chunk]:
+        """As `feed`, for audio that the VAD has already scored."""
+        self._held, chunks = self._held.extended(samples, probabilities, speech), []
+        while chunk := self._next(last):
+            if (self._keep_all or chunk.speech.sum() >= MIN_SPEECH) and chunk.samples.any():
+                chunks.append(chunk)
         return chunks
 
     def _next(self, last: bool) -> Chunk | None:
@@ -125,10 +140,8 @@ class Chunker:
         held, length = self._held, len(self._held.speech)
         stop = length if last and 0 < length <= self._longest else None
         if not self._keep_all:
-            end = endpoint(held.speech[: self._longest], LONG_PAUSE)
-            if end is None and stop is not None:
-                end = runs(held.speech)[-1][1]
-            stop = None if end is None else min(end + MARGIN, length)
+            first = LONG_PAUSE.utterances(held.speech[: self._longest])[0]
+            stop = min(first.end + MARGIN, length) if first.ended or stop else None
         if stop is not None:
             self._held = held.after(stop)
             return held.before(stop)

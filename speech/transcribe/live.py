@@ -6,7 +6,6 @@ is LocalAgreement (Liu, Spanakis and Niehues, 2020).
 """
 
 import itertools
-import logging
 import math
 import re
 from collections.abc import Sequence
@@ -14,31 +13,31 @@ from dataclasses import replace
 from typing import Any
 
 from speech.audio.conversion import LiveInput
+from speech.audio.endpointing import Endpointer, Utterance
 from speech.audio.resampling import Samples
-from speech.audio.vad import FRAME_S, Vad, frames_in, runs
-from speech.engines.engine import Engine
-from speech.engines.options import Options
+from speech.audio.vad import FRAME_S, Vad, frames_in
+from speech.engines.scheduled import ScheduledEngine
 from speech.errors import SpeechError
 from speech.formats.events import Final, Partial
 from speech.formats.segments import Segment, Word
 from speech.formats.transcript import Transcript
+from speech.notices import Notice
 from speech.text.words import bare, ends_sentence
 from speech.transcribe.assembly import sentences
 from speech.transcribe.chunking import LONG_PAUSE, MARGIN, MAX_CHUNK_S, MIN_SPEECH, Chunk
-from speech.transcribe.doubt import Doubt
-from speech.transcribe.languages import Follower, examine
-from speech.transcribe.recognition import recognize_chunks
+from speech.transcribe.languages import LanguageFollower, Spoken
+from speech.transcribe.options import Options
+from speech.transcribe.recognition import examine, recognize
 from speech.transcribe.stitching import continuation
+from speech.transcribe.unclear import UnclearSpeech
 
 _STEP_S = 0.45  # of new audio between decodings; shorter shows words sooner, and costs more
-_PAUSE = frames_in(0.45)  # makes every word final; shorter breaks more sentences in two
+_PAUSE = Endpointer(pause_s=0.45)  # makes every word final; shorter breaks more sentences in two
 _LOOKAHEAD_S = 0.9  # that must follow a word, since the model hears the edge of a clip badly
 _PATIENCE_S = 3.0  # after which a word is final even if the model still wavers
 _SKIP_S = 0.4  # words that were shown in a gap this long are kept, if the model now skips them
 _WINDOW_S = 9.0  # a longer window is cut back
 _CONTEXT_SHARE = 0.28  # the least of it that is cut off, and the least that final words then fill
-
-_log = logging.getLogger(__name__)
 
 
 class LiveSession:
@@ -48,15 +47,16 @@ class LiveSession:
     behind catches up by passing all the audio that has arrived in one call.
     """
 
-    def __init__(self, engine: Engine[Any], options: Options, sample_rate: float) -> None:
-        if options.channels != "mix" or not options.vad or options.speakers:
+    def __init__(self, model: ScheduledEngine, options: Options, sample_rate: float) -> None:
+        if not (options.selection.mono and options.selection.vad) or options.speakers.count:
             raise SpeechError("a live session mixes the channels, uses the VAD and has no speakers")
-        self._engine, self._options = engine, options
+        self._model, self._decoding, engine = model, options.decoding, model.engine
         self._input, self._vad = LiveInput(sample_rate, engine.sample_rate), Vad(engine.sample_rate)
         self._longest = frames_in(min(engine.longest_clip_s, MAX_CHUNK_S))
         self._window_s = min(_WINDOW_S, engine.longest_clip_s / 2)
-        self._follower = Follower(options.language)
-        self._doubt, self._warnings = Doubt(engine.capabilities.foreign_advice), list[str]()
+        self._follower = LanguageFollower(options.decoding.language)
+        self._unclear = UnclearSpeech(engine.capabilities.foreign_advice)
+        self._warnings: list[Notice] = []
         self._window = Chunk.empty(0, engine.sample_rate)
         self._decoded_s = self._closed_s = 0.0  # the last step's end, and the last utterance's
         self._context: list[Word] = []  # the final words in the window
@@ -94,8 +94,8 @@ class LiveSession:
             self._drop_silence()
             length = len(self._window.speech)
             stop = min(length, self._longest)
-            heard = [(start, end) for start, end in self._open_speech() if start < stop]
-            ended = [end for _, end in heard if end <= stop and (last or end + _PAUSE <= length)]
+            heard = [utterance for utterance in self._open_speech() if utterance.start < stop]
+            ended = [it.end for it in heard if it.end <= stop and (last or it.ended)]
             if ended:
                 finals += self._close(ended[-1])
             elif heard and length > stop:
@@ -109,18 +109,16 @@ class LiveSession:
         self._shown = text
         return [*finals, Partial(text)] if changed else [*finals]
 
-    def _open_speech(self) -> list[tuple[int, int]]:
+    def _open_speech(self) -> list[Utterance]:
         """The utterances that have not been closed, in frames of the window."""
-        first = max(0, self._frame(self._closed_s))
-        spans = runs(self._window.speech[first:], _PAUSE - 1)
-        return [(first + start, first + end) for start, end in spans]
+        return _PAUSE.utterances(self._window.speech, max(0, self._frame(self._closed_s)))
 
     def _drop_silence(self) -> None:
         """After a long pause, what came before is no help to the model."""
         utterances = self._open_speech()
-        onset = utterances[0][0] if utterances else len(self._window.speech)
-        pause = onset - self._frame(self._context[-1].end) if self._context else LONG_PAUSE
-        if pause >= LONG_PAUSE or onset >= self._longest:
+        onset = utterances[0].start if utterances else len(self._window.speech)
+        pause = onset - self._frame(self._context[-1].end) if self._context else math.inf
+        if pause >= frames_in(LONG_PAUSE.pause_s) or onset >= self._longest:
             self._cut(max(0, onset - MARGIN))
         if not utterances:
             self._decoded_s = self._window.end_s
@@ -156,11 +154,11 @@ class LiveSession:
 
     def _decode(self, stop: int) -> list[Word]:
         """The words in the window's first `stop` frames that follow the final ones."""
-        engine, chunk = self._engine, self._window.before(stop)
-        options = replace(self._options, prefix=_text(self._context))
-        (clip,) = examine(engine, [chunk], options)
-        self._language = self._follower.likeliest(clip)
-        (found,) = recognize_chunks(engine, [chunk], [clip.encoded], [self._language], options)
+        chunk = self._window.before(stop)
+        decoding = replace(self._decoding, prefix=_text(self._context))
+        (clip,) = examine(self._model, [chunk], decoding.language)
+        (self._language,) = self._follower.languages([clip])
+        (found,) = recognize(self._model, [Spoken(clip, self._language)], decoding)
         self._decoded_s = chunk.end_s
         words = continuation(self._context, found.words)
         if words and self._context and words[0].start - self._context[-1].end >= _SKIP_S:
@@ -179,10 +177,10 @@ class LiveSession:
         self._context += words
         self._said.append(Segment(tuple(words), language=self._language))
         self._follower.note(self._language, words)
-        self._doubt.note(words)
-        if closes and not self._warnings and (warnings := self._doubt.warnings):
+        self._unclear.note(words)
+        if closes and not self._warnings and (warnings := self._unclear.notices):
             self._warnings = warnings
-            _log.warning("%s", *warnings)
+            warnings[0].log()
         parts = [segment.words for segment in sentences(words, None, self._language)]
         ends = [True] * (len(parts) - 1) + [closes or ends_sentence(words[-1].word)]
         return [

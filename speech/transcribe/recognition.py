@@ -2,16 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from speech.engines.engine import Engine, Recognition
-from speech.engines.options import Options
+from speech.engines.scheduled import EncodedClip, ScheduledEngine
+from speech.engines.settings import Decoding
 from speech.formats.segments import Word
-from speech.runtime.device import explaining_gpu_memory, in_halves
-from speech.runtime.workers import in_workers, worker_count
 from speech.text.chinese import in_script
 from speech.transcribe import checking
 from speech.transcribe.chunking import Chunk
+from speech.transcribe.languages import Examined, Spoken
 from speech.transcribe.pauses import without_pauses
 from speech.transcribe.stitching import stitch
 
@@ -23,34 +22,33 @@ class Checked(NamedTuple):
     dropped: list[Word]
 
 
-def encode_chunks(engine: Engine[Any], chunks: Sequence[Chunk], options: Options) -> list[Any]:
-    def encode(chunk: Chunk) -> Any:
-        options.check_cancel()
-        with explaining_gpu_memory("even one clip"):
-            return engine.encode(chunk.samples)
-
-    # An engine loads parts of itself on first use, which two workers would both do.
-    first = list(map(encode, chunks[:1]))
-    return first + in_workers(encode, chunks[1:], worker_count(engine.device))
-
-
-def recognize_chunks(
-    engine: Engine[Any],
+def examine(
+    model: ScheduledEngine,
     chunks: Sequence[Chunk],
-    encoded: Sequence[Any],
-    languages: Sequence[str],
-    options: Options,
+    language: str | None,
+    encoded: Sequence[EncodedClip] = (),
+) -> list[Examined]:
+    """Encode the chunks and detect their language, unless either has been done."""
+    encoded = encoded or model.encode([chunk.samples for chunk in chunks])
+    odds = [{language: 1.0}] * len(chunks) if language else model.detect_language(encoded)
+    return list(map(Examined, chunks, encoded, odds))
+
+
+def recognize(
+    model: ScheduledEngine, spoken: Sequence[Spoken], decoding: Decoding
 ) -> list[Checked]:
-    """The words of each chunk, on the recording's clock."""
-    if not chunks:
+    """The words of each clip, on the recording's clock."""
+    if not spoken:
         return []
-
-    def decode(batch: Sequence[int]) -> list[Recognition]:
-        return engine.decode([encoded[i] for i in batch], [languages[i] for i in batch], options)
-
+    settings = {
+        language: replace(decoding, language=language, detected=not decoding.language)
+        for language in {language for _, language in spoken}
+    }
+    found = model.decode([it.encoded for it, _ in spoken], [settings[it] for _, it in spoken])
+    chunks = [clip.chunk for clip, _ in spoken]
     results: list[Checked] = []
     doubtful: dict[int, bool] = {}  # whether the first result is worth keeping
-    for chunk, result in zip(chunks, in_halves(decode, range(len(chunks))), strict=True):
+    for chunk, result in zip(chunks, found, strict=True):
         if checking.is_invented(result, chunk):
             words, dropped = [], result.words
             lost = not dropped and checking.sure_speech_s(chunk) >= checking.SURELY_SPEECH_S
@@ -59,22 +57,17 @@ def recognize_chunks(
             lost = not result.ended or checking.has_skipped(words, chunk)
         if lost and chunk.duration_s >= _MIN_RETRY_S:
             doubtful[len(results)] = result.ended
-        if not result.exact_times:
+        if not result.trimmed:
             words = without_pauses(words, chunk)
-        if options.script:
-            spellings = in_script([word.word for word in words], options.script)
+        if decoding.script:
+            spellings = in_script([word.word for word in words], decoding.script)
             words = [replace(word, word=new) for word, new in zip(words, spellings, strict=True)]
         results.append(Checked(_on_the_clock(words, chunk), _on_the_clock(dropped, chunk)))
 
-    options.check_cancel()  # which stops a decoder in the middle of its text
     halves = [half for index in doubtful for half in chunks[index].halves()]
-    again = recognize_chunks(
-        engine,
-        halves,
-        encode_chunks(engine, halves, options),
-        [languages[index] for index in doubtful for _ in range(2)],
-        replace(options, prefix=""),
-    )
+    languages = [spoken[index].language for index in doubtful for _ in range(2)]
+    clips = map(Examined, halves, model.encode([half.samples for half in halves]))
+    again = recognize(model, list(map(Spoken, clips, languages)), replace(decoding, prefix=""))
     for place, (index, ended) in enumerate(doubtful.items()):
         first, second = halves[2 * place : 2 * place + 2]
         left, right = again[2 * place : 2 * place + 2]
@@ -87,10 +80,12 @@ def recognize_chunks(
 
 
 def _on_the_clock(words: list[Word], chunk: Chunk) -> list[Word]:
-    def moved(time_s: float) -> float:
-        return round(chunk.start_s + min(time_s, chunk.duration_s), 3)
+    start_s, duration_s = chunk.start_s, chunk.duration_s
 
-    return [replace(word, start=moved(word.start), end=moved(word.end)) for word in words]
+    def moved(time_s: float) -> float:
+        return round(start_s + min(time_s, duration_s), 3)
+
+    return [Word(it.word, moved(it.start), moved(it.end), it.probability) for it in words]
 
 
 def _evidence(words: list[Word]) -> float:

@@ -4,18 +4,22 @@ import io
 import os
 import threading
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, Unpack
 
 from speech.audio.reading import Audio, Recording
 from speech.engines.engine import Engine
 from speech.engines.loading import load_engine
-from speech.engines.options import Keywords, Options, SearchKeywords, check_keywords
+from speech.engines.scheduled import ScheduledEngine
+from speech.engines.settings import Decoding, SearchKeywords, check_keywords
 from speech.errors import AudioError, SpeechError
 from speech.formats.segments import Segment
 from speech.formats.transcript import Transcript
+from speech.runtime.scheduler import Urgency
 from speech.transcribe import pipeline
 from speech.transcribe.live import LiveSession
+from speech.transcribe.options import Keywords, OnProgress, Options
 from speech.transcribe.pipeline import Transcription
 
 
@@ -26,18 +30,26 @@ def load(
     precision: str = "auto",
     skip_padding: bool = True,
     ctc: bool = True,
+    batch_size: int | None = None,
     **search: Unpack[SearchKeywords],
 ) -> "Recognizer":
     """Load Whisper by size, Hugging Face repository or folder, or a file that training wrote.
 
     `device` is auto, cpu, cuda or cuda:N. `precision` is auto, float32, int8 (CPU) or float16
     (CUDA). With `skip_padding` off, every clip is padded to Whisper's full window. With
-    `ctc` off, "base" works without its CTC head. A trained model also takes `search`,
-    `ctc_weight`, `lm`, `lm_weight` and `word_bonus`.
+    `ctc` off, "base" works without its CTC head. `batch_size` is how many clips go through the
+    model at once; by default the device's free memory decides. A trained model also takes
+    `search`, `ctc_weight`, `lm`, `lm_weight` and `word_bonus`.
     """
     return Recognizer(
         load_engine(
-            model, device=device, precision=precision, skip_padding=skip_padding, ctc=ctc, **search
+            model,
+            device=device,
+            precision=precision,
+            skip_padding=skip_padding,
+            ctc=ctc,
+            batch_size=batch_size,
+            **search,
         )
     )
 
@@ -79,8 +91,9 @@ class Recognizer:
         recording = _recording(audio, sample_rate)
         transcription = next(self._run([recording], sample_rate, options, endless=True))
         yield from transcription
-        for message in transcription.result().warnings:
-            warnings.warn(f"{recording.name}: {message}", stacklevel=2)
+        transcription.result()
+        for notice in recording.warnings:
+            warnings.warn(notice.about(recording.name), stacklevel=2)
 
     def stream_many(
         self,
@@ -103,7 +116,7 @@ class Recognizer:
         language: str | None = None,
         keep_cues: bool = False,
         omit_missing: bool = False,
-        progress: pipeline.Progress | None = None,
+        progress: OnProgress | None = None,
         cancel: threading.Event | None = None,
     ) -> Transcript:
         """Time every word of `text`: a string of plain text, SRT or WebVTT, or a file's `Path`.
@@ -115,10 +128,10 @@ class Recognizer:
         from speech.transcribe.aligning.aligner import align
 
         return align(
-            self._engine,
+            ScheduledEngine(self._engine, cancel=cancel),
             _recording(audio, sample_rate),
             text,
-            self._engine.resolve(Options(language=language, cancel=cancel)),
+            self._engine.resolve(Decoding(language=language)),
             progress,
             keep_cues=keep_cues,
             omit_missing=omit_missing,
@@ -126,14 +139,15 @@ class Recognizer:
 
     def live(self, *, sample_rate: int, **options: Unpack[Keywords]) -> LiveSession:
         """Begin a session that is fed audio as it is spoken, and answers with words at once."""
-        return LiveSession(self._engine, self._options(options), sample_rate)
+        model = ScheduledEngine(self._engine, Urgency.LIVE, options.get("cancel"))
+        return LiveSession(model, self._options(options), sample_rate)
 
     def _options(self, keywords: Keywords) -> Options:
         check_keywords(keywords, ["sample_rate"], Keywords)
-        given: dict[str, Any] = dict(keywords)
-        given.pop("word_timestamps", None)
-        given.pop("progress", None)
-        return self._engine.resolve(Options(**given))
+        others = "word_timestamps", "progress", "cancel"
+        given: dict[str, Any] = {name: it for name, it in keywords.items() if name not in others}
+        options = Options.of(**given)
+        return replace(options, decoding=self._engine.resolve(options.decoding))
 
     def _run(
         self,
@@ -143,9 +157,14 @@ class Recognizer:
         *,
         endless: bool = False,
     ) -> Iterator[Transcription]:
-        options, progress = self._options(keywords), keywords.get("progress")
-        recordings = (_recording(item, sample_rate) for item in audio)
-        return pipeline.run(self._engine, recordings, options, progress, endless=endless)
+        options, model = (
+            self._options(keywords),
+            ScheduledEngine(self._engine, cancel=keywords.get("cancel")),
+        )
+        recordings: Iterable[Recording] = (_recording(item, sample_rate) for item in audio)
+        recordings = list(recordings) if isinstance(audio, Sequence) else recordings
+        progress = keywords.get("progress")
+        return pipeline.run(model, recordings, options, progress, prompt=endless, keep=not endless)
 
 
 def _recording(audio: "Audio | Recording", sample_rate: int | None) -> Recording:

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from speech.audio.endpointing import Endpointer
 from speech.audio.resampling import Samples
-from speech.audio.vad import FRAME_S, Vad, frames_in, runs
+from speech.audio.vad import FRAME_S, Vad, frames_in
 from speech.formats.segments import Word
 from speech.models.trigger.config import SAMPLE_RATE
 from speech.runtime.workers import one_thread
@@ -25,12 +26,12 @@ IsFinished = Callable[[Samples, list[Word]], bool]
 
 _RELEASE = 0.35  # the VAD's; higher than for files, since someone is waiting for the end
 # That end a command, after a finished sentence and after any other. Longer keeps people waiting.
-_END_PAUSE_S, _THINKING_PAUSE_S = 0.65, 1.5
+_END_PAUSE, _THINKING_PAUSE = Endpointer(pause_s=0.67), Endpointer(pause_s=1.5)
 _LONGEST_S = 25
 _LEAD_S = 0.3  # read before the first speech, and after the last
 _TAIL_S = 0.25  # the phrase itself may seem to go on this long after its end
 _SHORTEST_S = 0.12
-_PAUSE_S = 0.25
+_PAUSE_S = 0.25  # between two stretches of speech in one command
 _ALIKE = 0.6  # of the letters, for words to be taken for the phrase
 
 
@@ -56,7 +57,8 @@ class CommandWindow:
     ) -> None:
         self._wake, self._history = wake, history
         self._transcribe, self._is_finished = transcribe, is_finished
-        self._deadline_s, self._pause_s = wake.time_s + timeout_s, pause_s
+        self._deadline_s = wake.time_s + timeout_s
+        self._pause = Endpointer(pause_s) if pause_s else None
         self._readings: dict[tuple[float, float], _Reading] = {}  # by start and end
         self._vad = Vad(SAMPLE_RATE, _RELEASE)
         self._fed_s = self._origin_s = max(0, wake.start_s - 1)
@@ -74,23 +76,24 @@ class CommandWindow:
             self.open = self._origin_s + len(self._speech) * FRAME_S < self._deadline_s
             return None
         too_long = len(self._speech) - self._speech.argmax() >= frames_in(_LONGEST_S)
-        if not too_long and not self._has_ended(int(self._speech[::-1].argmax()) * FRAME_S):
+        if not too_long and not self._has_ended():
             return None
         command = self.read()
         self.open = not command
         return command
 
-    def _has_ended(self, quiet_s: float) -> bool:
-        if quiet_s < min(_END_PAUSE_S, self._pause_s or math.inf):
-            return False
-        if quiet_s >= (self._pause_s or _THINKING_PAUSE_S) or not (said := self._said_s(math.inf)):
+    def _has_ended(self) -> bool:
+        if (self._pause or _THINKING_PAUSE).has_ended(self._speech):
             return True
-        return not self._pause_s and self._reading(*said, math.inf).is_finished()
+        if not _END_PAUSE.has_ended(self._speech):
+            return False
+        said = self._said_s(math.inf)
+        return not said or (not self._pause and self._reading(*said, math.inf).is_finished())
 
     def _spans_s(self) -> list[tuple[float, float]]:
         """The start and end of each stretch of speech."""
-        found = runs(self._speech, int(_PAUSE_S / FRAME_S))
-        return [(self._origin_s + a * FRAME_S, self._origin_s + b * FRAME_S) for a, b in found]
+        found = Endpointer(_PAUSE_S).utterances(self._speech)
+        return [(self._origin_s + a * FRAME_S, self._origin_s + b * FRAME_S) for a, b, _ in found]
 
     def correct(self, candidate: Candidate) -> None:
         """The trigger can fire before the last syllable, and then again, better, after it."""

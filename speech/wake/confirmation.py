@@ -8,8 +8,10 @@ import torch
 
 from speech.audio.resampling import Samples
 from speech.engines.engine import Engine
-from speech.engines.options import Options
+from speech.engines.scheduled import EncodedClip, ScheduledEngine
+from speech.engines.settings import Decoding
 from speech.models.trigger.config import SAMPLE_RATE
+from speech.runtime.scheduler import Urgency
 from speech.text.normalizers import basic
 from speech.text.words import bare
 from speech.wake.history import History
@@ -17,7 +19,7 @@ from speech.wake.sounds import closest
 from speech.wake.spotter import Candidate
 
 MODEL = "base"
-_GREEDY = Options(language="en", beam_size=1)
+_GREEDY = Decoding(language="en", beam_size=1)
 _LEAD_S = 0.2
 _LONGEST_S = 4
 _SAME = 0.7  # in phones: a reading nearer than this is the phrase in another spelling
@@ -33,22 +35,22 @@ _RIVAL_COST = 6.0
 
 class Confirmer:
     def __init__(self, engine: Engine[Any]) -> None:
-        self._engine = engine
+        self._model = ScheduledEngine(engine, Urgency.LIVE)
         silence = self._encode(np.zeros(SAMPLE_RATE, np.float32))  # the first run is slow
-        engine.decode([silence], ["en"], _GREEDY)
+        self._model.decode([silence], [_GREEDY])
 
     def odds(self, candidate: Candidate, history: History) -> float:
         """The log-odds that the phrase was said."""
         start_s = max(candidate.start_s - _LEAD_S, candidate.time_s - _LONGEST_S)
         clip, text = self._encode(history.span(start_s, history.now_s)), candidate.phrase.text
-        (reading,) = self._engine.decode([clip], ["en"], _GREEDY)
+        (reading,) = self._model.decode([clip], [_GREEDY])
         heard, trigger = closest(candidate.phrase, reading.words), _TRIGGER_WEIGHT * candidate.logit
         if heard.distance < _SAME:
             return trigger + _READ_ODDS
         # The tokens of "Alex" are as likely when "Alexis" is said, unless a word's end must follow.
         endings = ".," if bare(heard.text).startswith(bare(text)) else [""]
         texts = [form + ending for form in _spellings(text) for ending in endings]
-        scores = self._engine.score(clip, texts, "en")
+        scores = self._model.score(clip, texts, "en")
         total = float(torch.stack([row.sum() for row in scores]).logsumexp(0))
         weakest = max(float(row.min()) for row in scores)  # so that one wrong word fails a phrase
         tokens = min(_MOST_TOKENS, min(map(len, scores)) - len(endings[0]))
@@ -56,8 +58,9 @@ class Confirmer:
         rival = _RIVAL_COST * heard.probability * min(1, max(0, _FAR - heard.distance))
         return trigger + own - rival + _OFFSET
 
-    def _encode(self, samples: Samples) -> Any:
-        return self._engine.encode(soxr.resample(samples, SAMPLE_RATE, self._engine.sample_rate))
+    def _encode(self, samples: Samples) -> EncodedClip:
+        rate = self._model.engine.sample_rate
+        return self._model.encode([soxr.resample(samples, SAMPLE_RATE, rate)])[0]
 
 
 def _spellings(text: str) -> list[str]:

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import itertools
-import logging
 import math
 import os
 import threading
@@ -13,7 +12,7 @@ from speech.audio.microphone import Microphone
 from speech.audio.reading import Audio, Recording
 from speech.audio.resampling import Samples
 from speech.engines.loading import load_engine
-from speech.engines.options import Options
+from speech.engines.settings import Decoding
 from speech.errors import SpeechError
 from speech.models.trigger.config import SAMPLE_RATE
 from speech.wake import confirmation
@@ -21,8 +20,6 @@ from speech.wake.confirmation import Confirmer
 from speech.wake.events import Command, Wake
 from speech.wake.session import State, WakeOptions, WakeSession
 from speech.wake.triggers import Name, load_triggers
-
-_log = logging.getLogger(__name__)
 
 
 class Listener:
@@ -61,7 +58,7 @@ class Listener:
         load = functools.partial(load_engine, device=device, precision=precision)
         self._engine = load(model) if command else None
         if self._engine:
-            self._engine.resolve(Options(language=language, hotwords=hotwords))
+            self._engine.resolve(Decoding(language=language, hotwords=hotwords))
         self._confirmer = Confirmer(load(confirmation.MODEL, ctc=False)) if confirm else None
         self._stop = threading.Event()
         self._session: WakeSession | None = None
@@ -125,4 +122,4 @@ def _samples(recording: Recording, stop: threading.Event) -> Generator[Samples, 
         for start in range(0, len(block), SAMPLE_RATE):
             yield block[start : start + SAMPLE_RATE, 0]
     for warning in recording.warnings:
-        _log.warning("%s: %s", recording.name, warning)
+        warning.about(recording.name).log()

@@ -1,6 +1,5 @@
 """Listening to one stream: it is fed audio, and gives back events."""
 
-import logging
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,13 +9,17 @@ import numpy as np
 
 from speech.audio.conversion import LiveInput
 from speech.audio.framing import Framer
+from speech.audio.reading import Recording
 from speech.audio.resampling import Samples
 from speech.engines.engine import Engine
-from speech.engines.options import Options
+from speech.engines.scheduled import ScheduledEngine
+from speech.engines.settings import Decoding
 from speech.errors import SpeechError
 from speech.formats.segments import Word
 from speech.models.trigger.config import SAMPLE_RATE
-from speech.transcribe.recognizer import Recognizer
+from speech.runtime.scheduler import Urgency
+from speech.transcribe import pipeline
+from speech.transcribe.options import Options, Selection
 from speech.wake.command import CommandWindow
 from speech.wake.confirmation import Confirmer
 from speech.wake.events import Command, Wake
@@ -24,8 +27,6 @@ from speech.wake.hesitation import seems_finished
 from speech.wake.history import History
 from speech.wake.spotter import BLOCK, Candidate, Spotter, closing_blocks
 from speech.wake.triggers import Triggers
-
-_log = logging.getLogger(__name__)
 
 _OVERLAP_S = 0.1  # that two phrases in a row may seem to have
 _PAUSES_S = (0.3, 10)  # a shorter one is found between any two words
@@ -68,7 +69,8 @@ class WakeSession:
         options: WakeOptions,
         sample_rate: int = SAMPLE_RATE,
     ) -> None:
-        self._confirmer, self._engine, self._options = confirmer, engine, options
+        self._confirmer, self._options = confirmer, options
+        self._model = ScheduledEngine(engine, Urgency.LIVE) if engine else None
         self._bar = (0.5 - options.sensitivity) * _SENSITIVITY_SPAN
         self._spotters = []
         for model, phrases in triggers:
@@ -124,7 +126,7 @@ class WakeSession:
             return []
         command = window.read(until_s=candidate.start_s - 0.2) if window else None
         self._woke_s = candidate.end_s - _OVERLAP_S
-        if self._engine:
+        if self._model:
             self._window = CommandWindow(
                 candidate,
                 self._history,
@@ -137,23 +139,25 @@ class WakeSession:
         return [command, Wake(phrase=candidate.phrase.text, time=time_s, score=score)]
 
     def _transcribe(self, samples: Samples, phrase: str) -> list[Word]:
-        assert self._engine
+        assert self._model
         self.state = "transcribing"
         # Told of the phrase, Whisper writes it whole, and leaves no syllable of it in the command.
-        hint = self._engine.prompt_tail(f"{phrase[:1].upper()}{phrase[1:]},") if phrase else None
-        transcript = Recognizer(self._engine).transcribe(
-            samples,
-            sample_rate=SAMPLE_RATE,
-            language=self._options.language,
-            initial_prompt=hint,
-            hotwords=self._options.hotwords,
-            vad=False,
-        )
-        for warning in transcript.warnings:
-            _log.warning("%s", warning)
+        hint = f"{phrase[:1].upper()}{phrase[1:]}," if phrase else ""
+        options = Options(self._decoding(hint), Selection(vad=False))
+        recording = Recording(samples, SAMPLE_RATE)
+        transcript = next(pipeline.run(self._model, [recording], options)).result()
+        for warning in recording.warnings:
+            warning.log()
         return [word for segment in transcript.segments for word in segment.words]
 
     def _is_finished(self, samples: Samples, words: list[Word]) -> bool:
-        assert self._engine
-        language = self._engine.resolve(Options(language=self._options.language)).language
-        return seems_finished(self._engine, samples, words, language)
+        assert self._model
+        return seems_finished(self._model, samples, words, self._decoding("").language)
+
+    def _decoding(self, hint: str) -> Decoding:
+        assert self._model
+        engine, options = self._model.engine, self._options
+        prompt = engine.prompt_tail(hint)
+        return engine.resolve(
+            Decoding(language=options.language, hotwords=options.hotwords, initial_prompt=prompt)
+        )

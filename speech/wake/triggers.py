@@ -1,6 +1,5 @@
 """From what the user names to the models that listen for it."""
 
-import logging
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,11 +10,11 @@ from speech.errors import SpeechError
 from speech.models.checkpoint import shipped_model, trained_model
 from speech.models.trigger.model import Trigger
 from speech.models.trigger.phrase import Phrase
+from speech.notices import Notice
 from speech.runtime.device import choose_device
 
 Name = str | os.PathLike[str]
 Triggers = list[tuple[Trigger, list[Phrase]]]
-_log = logging.getLogger(__name__)
 
 
 def load_triggers(names: Sequence[Name | Phrase], device: str = "auto") -> Triggers:
@@ -41,7 +40,7 @@ def load_triggers(names: Sequence[Name | Phrase], device: str = "auto") -> Trigg
             general = general or Trigger.load(shipped_model("wake"), place)
             triggers.append((general, list(typed.values())))
     for warning in filter(None, (phrase.warning for _, phrases in triggers for phrase in phrases)):
-        _log.warning("warning: %s", warning)
+        Notice("weak_phrase", f"warning: {warning}").log()
     return triggers
 
 

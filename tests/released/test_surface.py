@@ -6,7 +6,6 @@ import urllib.request
 from pathlib import Path
 
 import pytest
-from websockets.sync.client import connect
 
 import speech
 from speech.training.config import recipes
@@ -72,9 +71,6 @@ def test_routes(recognizer):
     with serving(recognizer._engine) as server:
         for path in ("/", "/v1/models", "/v1/models/whisper-1"):
             assert status(path) == 200
-        for path in ("/v1/audio/transcriptions", "/v1/audio/translations", "/page/transcribe"):
+        for path in ("/v1/audio/transcriptions", "/v1/audio/translations"):
             assert status(path, b"") == 400
         assert status("/v1/audio/other", b"") == 404
-        with connect(f"ws://127.0.0.1:{server.port}/page/wake", proxy=None) as socket:
-            socket.send("{}")
-            assert json.loads(socket.recv())["event"] == "error"

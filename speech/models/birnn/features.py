@@ -14,6 +14,7 @@ from speech.models.whisper.checkpoint import find_checkpoint
 from speech.models.whisper.config import POSITION_SAMPLES, SAMPLE_RATE
 from speech.models.whisper.encoder import levelled
 from speech.models.whisper.frozen import FrozenWhisper, frozen_whisper
+from speech.tensors import upload
 
 _RANGE = 7.0  # powers of ten below the peak. Digital silence would otherwise rule the statistics.
 
@@ -44,10 +45,10 @@ class MelFeatures:
         ).to(device)
 
     def __call__(self, samples: Tensor) -> Tensor:
-        samples = samples.to(self._spectrogram.window.device)
+        samples = upload(samples, self._spectrogram.window.device)
         samples = levelled(_at_least(samples, self._spectrogram.hop))
         mel = self._spectrogram(samples[None])[0]
-        mel = mel.clamp(min=mel.max() - _RANGE)
+        mel = mel.maximum(mel.max() - _RANGE)
         return (mel - mel.mean(0)).half()
 
 
@@ -67,17 +68,11 @@ class WhisperFeatures:
 
     @torch.no_grad()
     def __call__(self, samples: Tensor) -> Tensor:
-        samples = levelled(_at_least(samples, POSITION_SAMPLES)).to(self._whisper.device)
-        window = self._whisper.config.max_source_positions * POSITION_SAMPLES
-        with torch.autocast(samples.device.type, enabled=False):
-            return torch.cat([self._encode(part) for part in samples.split(window)])
-
-    def _encode(self, samples: Tensor) -> Tensor:
-        config = self._config
-        layers = self._whisper.layers(
-            samples, skip_padding=config.skip_padding, depth=max(config.layers)
-        )
-        return side_by_side(layers, config.layers)
+        config, whisper = self._config, self._whisper
+        window = whisper.config.max_source_positions * POSITION_SAMPLES
+        parts, depth = _at_least(samples, POSITION_SAMPLES).split(window), max(config.layers)
+        found = whisper.encode(parts, skip_padding=config.skip_padding, depth=depth)
+        return torch.cat([side_by_side(part.layers, config.layers) for part in found])
 
 
 class ParakeetFeatures:
@@ -87,22 +82,24 @@ class ParakeetFeatures:
 
     def __init__(self, config: FrontEndConfig, device: torch.device, dtype: torch.dtype) -> None:
         from speech.models.parakeet.checkpoint import REPOSITORIES, read_config
-        from speech.models.parakeet.layers import ParakeetLayers
+        from speech.models.parakeet.frozen import LONGEST_CLIP_S, FrozenParakeet
 
         folder = hub.find_folder(config.model, REPOSITORIES)
         parakeet = read_config(folder)
         _check_layers(config, parakeet.encoder_config.num_hidden_layers)
-        self._layers = ParakeetLayers(folder, config.layers, device, dtype)
+        self._model = FrozenParakeet(folder, device, dtype, config.layers)
+        self._longest = round(LONGEST_CLIP_S * SAMPLE_RATE)
         self.hop_ms = round(1000 * parakeet.frame_s)
         self.size = len(config.layers) * parakeet.encoder_config.hidden_size
         self.cache_key = f"parakeet-1-{hub.fingerprint(folder)}-{dtype}-{config.layers}"
 
     def __call__(self, samples: Tensor) -> Tensor:
         hop = self.sample_rate * self.hop_ms // 1000
-        parts = _at_least(samples, hop).split(self._layers.longest_samples)
-        with torch.autocast(self._layers.device.type, enabled=False):
-            states = [self._layers(part)[:, : len(part) // hop] for part in parts]
-        return side_by_side(torch.cat(states, 1).unbind(), range(len(states[0])))
+        parts, network = _at_least(samples, hop).split(self._longest), self._model.network
+        with network.inference():
+            found = zip(self._model.encode(parts), parts, strict=True)
+        states = torch.cat([state[: len(part) // hop] for state, part in found])
+        return side_by_side(states.unbind(1), range(states.shape[1]))
 
 
 def side_by_side(layers: Sequence[Tensor], chosen: Sequence[int]) -> Tensor:

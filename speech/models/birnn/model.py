@@ -1,26 +1,24 @@
 """One encoder and two heads, trained jointly (Kim, Hori and Watanabe, 2017)."""
 
-from collections.abc import Iterator, Sequence
+import math
 from pathlib import Path
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from speech.decoding.ctc import BLANK, align
+from speech.decoding.ctc import BLANK, best_path
 from speech.errors import SpeechError
 from speech.models.birnn.config import BiRNNConfig
 from speech.models.birnn.features import Features, load_features
-from speech.models.birnn.front_end import Convolutions, Splitting, Stacking
+from speech.models.birnn.front_end import Convolutions, Splitting, Stacking, shortened
 from speech.models.checkpoint import Checkpoint, load_weights
 from speech.nn.attention_decoder import AttentionDecoder
-from speech.nn.batches import padded, plan
 from speech.nn.recurrent import RecurrentEncoder
 from speech.settings import validated
+from speech.tensors import upload
 from speech.text.vocabulary import Vocabulary
 
 KIND = "birnn"
-_BATCH_S = 120
 # Batches are padded to a multiple of this, because the CPU kernels are kept for each shape.
 _LENGTH_STEP = 32
 # Only tokens that CTC is this sure of guide attention. Its early guesses would hold both back.
@@ -73,16 +71,14 @@ class BiRNN(nn.Module):
         return Checkpoint(KIND, config, self.vocabulary, self.state_dict(), None, self.word_pairs)
 
     def encode(self, features: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-        """Features, (B, T, D) with zeros in the padding, to states and their lengths."""
-        features = nn.functional.pad(features.float(), (0, 0, 0, -features.shape[1] % _LENGTH_STEP))
-        hidden, lengths = self.front_end(features, lengths)
-        return self.encoder(hidden, lengths)[:, : int(lengths.max())], lengths
+        """Features, (B, T, D) with zeros in the padding, to states and their lengths.
 
-    def encode_batches(self, clips: Sequence[Tensor]) -> Iterator[tuple[list[int], Tensor, Tensor]]:
-        """`encode` for the features of any number of clips, each (T, D), after their indices."""
-        for batch in plan([len(clip) * self.features.hop_ms / 1000 for clip in clips], _BATCH_S):
-            parts = padded([clips[index] for index in batch])
-            yield batch, *self.encode(*(part.to(self.ctc.weight.device) for part in parts))
+        Both lengths are on the host.
+        """
+        features = nn.functional.pad(features.float(), (0, 0, 0, -features.shape[1] % _LENGTH_STEP))
+        hidden = self.encoder(*self.front_end(features, upload(lengths, features.device)))
+        lengths = shortened(lengths * self.features.hop_ms, self.config.front_end.frame_ms)
+        return hidden[:, : int(lengths.max())], lengths
 
     def ctc_log_probs(self, memory: Tensor) -> Tensor:
         return self.ctc(memory).float().log_softmax(-1)
@@ -96,6 +92,7 @@ class BiRNN(nn.Module):
         # Word times need the CTC head, so at a weight of zero it still learns, but only itself.
         log_probs = self.ctc_log_probs(memory if weight else memory.detach()).transpose(0, 1)
         ctc = nn.functional.ctc_loss(log_probs, targets, lengths, target_lengths, BLANK, "sum")
+        lengths, target_lengths = (upload(it, targets.device) for it in (lengths, target_lengths))
         ctc = ctc / (target_lengths + 1).sum()
         if self.decoder is None:
             return {"loss": ctc, "ctc": ctc}
@@ -119,12 +116,8 @@ def _near_ctc(
 
     On a few hours of speech, attention takes most of a run to find these by itself.
     """
-    near, frames = np.zeros((*targets.shape, log_probs.shape[1]), bool), log_probs.cpu()
-    sure = frames.numpy() > np.log(_SURE)
-    rows = zip(targets.tolist(), target_lengths.tolist(), lengths.tolist(), strict=True)
-    for row, (target, count, length) in enumerate(rows):
-        tokens = target[:count]
-        for place, span in enumerate(align(frames[row, :length], tokens) or ()):
-            if sure[row, span.start : span.stop, tokens[place]].any():
-                near[row, place, max(0, span.start - 1) : span.stop + 1] = True
-    return torch.from_numpy(near).to(log_probs.device)
+    places = best_path(log_probs, lengths, targets, target_lengths)
+    own = places[:, None] == torch.arange(targets.shape[1], device=places.device)[:, None]
+    sure = log_probs.take_along_dim(targets[:, None], 2).mT > math.log(_SURE)
+    own = nn.functional.pad(own & (own & sure).any(2, keepdim=True), (1, 1))
+    return own[..., :-2] | own[..., 1:-1] | own[..., 2:]

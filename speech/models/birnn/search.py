@@ -5,12 +5,14 @@ from typing import Any
 from torch import Tensor
 
 from speech.decoding.ctc import PrefixScorer, collapse
-from speech.decoding.fusion import NGramFusion
-from speech.decoding.hotwords import Hotwords, HotwordScorer
+from speech.decoding.fusion import FusionScorer, NGramFusion
+from speech.decoding.hotwords import HotwordScorer
 from speech.decoding.search import Scorer, beam_search
+from speech.decoding.stepping import Abandoned
 from speech.models.birnn.config import SearchConfig
 from speech.models.birnn.model import BiRNN
 from speech.nn.attention_decoder import DecoderScorer
+from speech.tensors import upload
 from speech.text.vocabulary import END
 
 
@@ -20,17 +22,19 @@ def search(
     lengths: Tensor,
     config: SearchConfig,
     fusion: NGramFusion | None = None,
-    hotwords: Hotwords | None = None,
+    hotwords: HotwordScorer | None = None,
+    abandoned: Abandoned = bool,
 ) -> list[list[int]]:
     """The tokens of each item of `memory`, (B, T, D). Without a decoder, "joint" is "ctc"."""
-    log_probs = model.ctc_log_probs(memory)
+    log_probs, limits = model.ctc_log_probs(memory), (lengths + 1).tolist()
     if config.kind == "greedy":
         paths = zip(log_probs.argmax(-1).tolist(), lengths.tolist(), strict=True)
         return [collapse(path[:length]) for path, length in paths]
+    lengths = upload(lengths, memory.device)
     weight = {"ctc": 1, "attention": 0, "joint": config.ctc_weight}[config.kind]
-    scorers: list[Scorer[Any]] = [fusion.scorer(len(memory))] if fusion else []
-    if hotwords:
-        scorers.append(HotwordScorer([hotwords] * len(memory)))
+    scorers: list[Scorer[Any]] = [hotwords] if hotwords else []
+    if fusion:
+        scorers.append(FusionScorer(fusion, len(memory), memory.device))
     if model.decoder is None:
         weight = 1
     elif weight < 1:
@@ -39,10 +43,10 @@ def search(
         scorers.append(PrefixScorer(log_probs, lengths, weight))
     found = beam_search(
         scorers,
-        (lengths + 1).tolist(),
+        limits,
         end_token=END,
         beam_size=config.beam_size,
-        device=memory.device,
+        abandoned=abandoned,
         by_mean=not weight,
     )
     return [list(hypothesis.tokens) for hypothesis in found]

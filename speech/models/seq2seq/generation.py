@@ -10,6 +10,7 @@ from speech.errors import SpeechError
 from speech.models.seq2seq.model import Seq2Seq
 from speech.nn.attention_decoder import DecoderScorer
 from speech.nn.batches import padded, plan
+from speech.notices import Notice
 from speech.text.normalizers import NORMALIZERS
 from speech.text.vocabulary import END
 
@@ -21,7 +22,7 @@ _BETWEEN_WORDS = " |"
 class Generated:
     source: list[str] = field(default_factory=list)  # the pieces that the model read
     pieces: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[Notice] = field(default_factory=list)
     error: str | None = None  # why there is no output
 
     @property
@@ -49,11 +50,15 @@ def _read(model: Seq2Seq, text: str) -> Generated:
     if (length := len(result.source)) > (limit := config.source.max_length):
         if not config.truncate:
             return Generated(error=f"it has {length} tokens, and this model's limit is {limit}")
-        result.warnings.append(f"only the first {limit} of its {length} tokens were read")
+        result.warnings.append(
+            Notice("truncated", f"only the first {limit} of its {length} tokens were read")
+        )
         del result.source[limit:]
     # New words are to be expected, but new characters suggest the wrong language or model.
     if not known.whole_words and (new := sorted(set(result.source) - known.ids.keys())):
-        result.warnings.append(f"the model does not know {', '.join(map(repr, new))}")
+        result.warnings.append(
+            Notice("unknown", f"the model does not know {', '.join(map(repr, new))}")
+        )
     return result
 
 
@@ -63,13 +68,12 @@ def _search(model: Seq2Seq, parts: list[Generated], beam_size: int) -> None:
     ids = [torch.tensor(model.codec.source_ids(part.source)) for part in parts]
     source, lengths = (tensor.to(device) for tensor in padded(ids))
     scorer = DecoderScorer(model.decoder, model.encode(source, lengths), lengths, source=source)
-    found = beam_search(
-        [scorer], [limit + 1] * len(parts), end_token=END, beam_size=beam_size, device=device
-    )
+    found = beam_search([scorer], [limit + 1] * len(parts), end_token=END, beam_size=beam_size)
     for part, hypothesis in zip(parts, found, strict=True):
         part.pieces = model.codec.output_pieces(hypothesis.tokens[:limit], part.source)
         if not hypothesis.ended:
-            part.warnings.append(f"the output was stopped at this model's limit of {limit} tokens")
+            message = f"the output was stopped at this model's limit of {limit} tokens"
+            part.warnings.append(Notice("stopped", message))
 
 
 def _joined(parts: list[Generated]) -> Generated:

@@ -13,6 +13,7 @@ from speech.nn.attention_decoder import AttentionDecoder, Decoded, TokenEmbeddin
 from speech.nn.pointer import coverage_loss
 from speech.nn.recurrent import RecurrentEncoder, length_mask
 from speech.settings import validated
+from speech.tensors import upload
 
 KIND = "seq2seq"
 
@@ -50,6 +51,7 @@ class Seq2Seq(nn.Module):
         return self.encoder(self.dropout(self.embedding(source)), lengths)
 
     def teach(self, source: Tensor, lengths: Tensor, targets: Tensor) -> Decoded:
+        lengths = upload(lengths, source.device)
         return self.decoder.teach(self.encode(source, lengths), lengths, targets, source)
 
     def forward(
@@ -57,6 +59,7 @@ class Seq2Seq(nn.Module):
     ) -> dict[str, Tensor]:
         """Losses for each token. "loss" is the one to minimise."""
         decoded = self.teach(source, lengths, targets)
+        target_lengths = upload(target_lengths, targets.device)
         loss = self.decoder.loss(decoded, targets, target_lengths, self.config.label_smoothing)
         if not self.config.decoder.coverage:
             return {"loss": loss}

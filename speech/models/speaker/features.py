@@ -1,7 +1,6 @@
 """What the speaker head reads: the first blocks of a frozen Whisper encoder."""
 
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
@@ -10,8 +9,8 @@ from speech.errors import SpeechError
 from speech.models import hub
 from speech.models.whisper.checkpoint import find_checkpoint, load_whisper, read_config
 from speech.models.whisper.config import POSITION_SAMPLES
-from speech.models.whisper.encoder import levelled, log_mel, whisper_spectrogram
-from speech.runtime.graph import Graph, inference
+from speech.models.whisper.encoder import WhisperEncoder, log_mel, whisper_spectrogram
+from speech.runtime.network import Network
 
 _POOLED = 2  # positions in a frame. A voice changes slowly, and this halves the head's work.
 FRAME_SAMPLES = _POOLED * POSITION_SAMPLES
@@ -29,36 +28,29 @@ class FrozenBlocks:
             raise SpeechError(f"{whisper} has only {config.encoder_layers} blocks, not {blocks}")
         self.size, self.key = config.d_model, f"{hub.fingerprint(folder)}-{blocks}"
         self._spectrogram = whisper_spectrogram(config).to(device)
-        self._device, self._dtype = device, dtype
-        self._encode: Callable[[Tensor], Tensor]
-        if dtype == torch.int8:
-            self._encode = Graph(
-                lambda mel: _encoder(folder, blocks, device, torch.float32)(mel),
-                [[torch.zeros(1, length, config.num_mel_bins)] for length in (40, 64)],
-                hub.cache_entry(folder, f"first-{blocks}"),
-                scale_rows=False,
-            )
-        else:
-            self._encode = _encoder(folder, blocks, device, dtype)
 
-    def __call__(self, samples: Tensor) -> Tensor:
-        """Up to 29 s, (samples,), to a frame for each whole 40 ms, (T, D).
+        def load() -> WhisperEncoder:
+            encoder = load_whisper(folder).encoder
+            del encoder.blocks[blocks:]
+            return encoder
+
+        self.network = Network(load, hub.cache_entry(folder, "first"), device, dtype)
+        self._encode = self.network.wrap(
+            str(blocks),
+            lambda encoder, mel: list(encoder.layers(mel))[-1],
+            lambda size: [torch.zeros(1, 20 * size, config.num_mel_bins)],
+            scale_rows=False,
+        )
+
+    def __call__(self, clips: Sequence[Tensor]) -> Tensor:
+        """Clips of up to 29 s to a frame for each whole 40 ms, (B, T, D).
 
         Nothing stands in for the rest of Whisper's window, since the head is trained without it.
         """
-        positions = len(samples) // FRAME_SAMPLES * _POOLED
+        positions = max(map(len, clips)) // FRAME_SAMPLES * _POOLED
         padded = positions + _LENGTH_STEP - positions % _LENGTH_STEP
-        with inference(self._dtype):
-            mel = log_mel(self._spectrogram, levelled(samples).to(self._device), padded)
-            hidden = self._encode(mel)[0, :positions].float()
-            normed = nn.functional.layer_norm(hidden, (self.size,))
-            return normed.unflatten(0, (-1, _POOLED)).mean(1)
-
-
-def _encoder(
-    folder: Path, blocks: int, device: torch.device, dtype: torch.dtype
-) -> Callable[[Tensor], Tensor]:
-    encoder = load_whisper(folder).encoder.requires_grad_(False)
-    del encoder.blocks[blocks:]
-    encoder.to(device, dtype)
-    return lambda mel: list(encoder.layers(mel))[-1]
+        with self.network.inference():
+            batches = self.network.batches(len(clips))
+            parts = [self._encode(log_mel(self._spectrogram, clips[it], padded)) for it in batches]
+            normed = nn.functional.layer_norm(torch.cat(parts)[:, :positions].float(), (self.size,))
+            return normed.unflatten(1, (-1, _POOLED)).mean(2)

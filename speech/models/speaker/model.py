@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from speech.models.checkpoint import Checkpoint
 from speech.nn.recurrent import length_mask
 from speech.settings import Count, Natural, NonNegative, Positive, Rate, Settings
+from speech.tensors import upload
 from speech.text.vocabulary import Vocabulary
 
 KIND = "speakers"
@@ -52,6 +53,7 @@ class SpeakerHead(nn.Module):
 
     def embed(self, frames: Tensor, lengths: Tensor) -> Tensor:
         """(B, T, inputs) to vectors of length one, (B, size)."""
+        lengths = upload(lengths, frames.device)
         mask = length_mask(lengths, frames.shape[1])[:, None]  # (B, 1, T)
         frames = (frames - self.centre) / self.spread
         hidden = self.frames(frames)
@@ -71,4 +73,4 @@ class SpeakerHead(nn.Module):
         same = (voices == voices.T) & ~itself
         logits = self.config.scale * (vectors @ vectors.T - self.config.margin * same)
         others = logits.masked_fill(same | itself, -1e4).logsumexp(1, keepdim=True)
-        return {"loss": nn.functional.softplus(others - logits)[same].mean()}
+        return {"loss": (nn.functional.softplus(others - logits) * same).sum() / same.sum()}

@@ -1,26 +1,24 @@
 """Finding an ONNX model: a file, a folder, or a Hugging Face repository."""
 
-import logging
 import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from speech.errors import SpeechError
+from speech.notices import Notice
 from speech.runtime.sessions import open_session
-
-_log = logging.getLogger(__name__)
 
 
 def open_onnx(model: str, threads: int) -> Any:
-    path = _find(model)
+    path = find_onnx(model)
     try:
         return open_session(path, threads)
     except Exception as error:  # ONNX Runtime's errors share no base
         raise SpeechError(f"{path} is damaged, or is not an ONNX model") from error
 
 
-def _find(model: str) -> Path:
+def find_onnx(model: str) -> Path:
     path = Path(model).expanduser()
     if path.is_file():
         return path
@@ -33,7 +31,7 @@ def _find(model: str) -> Path:
     cache = Path(huggingface_hub.constants.HF_HUB_CACHE, f"models--{model.replace('/', '--')}")
     if cached := list(cache.glob("snapshots/*/**/*.onnx")):
         return _plainest(cached, model)
-    _log.warning("downloading %s from Hugging Face; this happens once", model)
+    Notice("download", f"downloading {model} from Hugging Face; this happens once").log()
     try:
         names = (Path(name) for name in huggingface_hub.list_repo_files(model))
         name = _plainest((name for name in names if name.suffix == ".onnx"), model)

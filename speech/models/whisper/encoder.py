@@ -8,7 +8,10 @@ from torch import Tensor, nn
 
 from speech.audio.spectrogram import Spectrogram
 from speech.models.whisper.config import POSITION_SAMPLES, SAMPLE_RATE, WhisperConfig
+from speech.nn.batches import stacked
+from speech.nn.recurrent import length_mask
 from speech.nn.transformer import EncoderBlock
+from speech.tensors import upload
 
 # Clips are scaled into this range of peaks: Whisper does not normalise, and hears faint ones badly.
 _LOWEST_PEAK, _HIGHEST_PEAK = 0.25, 1.0
@@ -18,12 +21,8 @@ _LOWEST_PEAK, _HIGHEST_PEAK = 0.25, 1.0
 class Pooled:
     """Vectors that each stand for some number of positions."""
 
-    vectors: Tensor  # (T, D)
-    counts: Tensor  # (T,)
-
-    def counts_after(self, length: int) -> Tensor:
-        """The counts of `length` ordinary positions followed by these."""
-        return nn.functional.pad(self.counts, (length, 0), value=1)
+    vectors: Tensor  # (T, D), or (B, T, D)
+    counts: Tensor  # (T,), or (B, T)
 
 
 class WhisperEncoder(nn.Module):
@@ -42,34 +41,35 @@ class WhisperEncoder(nn.Module):
     def layers(self, features: Tensor, silence: Sequence[Pooled] | None = None) -> Iterator[Tensor]:
         """(B, 2T, bands) to the input of each block, then the last's output, each (B, T, D).
 
-        `silence` stands in for the rest of the window, with one entry for each block.
+        `silence` stands in for the rest of each window, with one entry for each block. Its counts
+        are those of the T positions and then its own vectors, so they also mask a batch's padding.
         """
         gelu = nn.functional.gelu
         hidden = gelu(self.conv2(gelu(self.conv1(features.to(self.positions.dtype).mT)))).mT
-        batch, length, _ = hidden.shape
-        hidden = hidden.contiguous() + self.positions[:length]
+        hidden = hidden.contiguous() + self.positions[: hidden.shape[1]]
         for index, block in enumerate(self.blocks):
             yield hidden
             if silence is None:
                 hidden = block(hidden)
             else:
-                extra = silence[index].vectors.expand(batch, -1, -1)
-                hidden = block(hidden, extra, silence[index].counts_after(length)[None])
+                hidden = block(hidden, silence[index].vectors, silence[index].counts)
         yield hidden
 
 
-def levelled(samples: Tensor) -> Tensor:
-    """`samples` with no offset, and at a level that Whisper hears well."""
-    samples = samples - samples.mean()
-    peak = samples.abs().max().clamp(min=1e-5)
+def levelled(samples: Tensor, valid: Tensor | None = None) -> Tensor:
+    """`samples`, (..., T), with no offset, and at a level that Whisper hears well."""
+    valid = torch.ones_like(samples, dtype=torch.bool) if valid is None else valid
+    samples = (samples - samples.sum(-1, keepdim=True) / valid.sum(-1, keepdim=True)) * valid
+    peak = samples.abs().amax(-1, keepdim=True).clamp(min=1e-5)
     return samples * (peak.clamp(_LOWEST_PEAK, _HIGHEST_PEAK) / peak)
 
 
-def log_mel(spectrogram: Spectrogram, samples: Tensor, positions: int) -> Tensor:
-    """Features as in Whisper's training, (1, 2 * positions, bands), of `samples` and then zeros."""
-    padded = nn.functional.pad(samples, (0, positions * POSITION_SAMPLES - len(samples)))
-    features: Tensor = spectrogram(padded[None])
-    return (features.clamp(min=features.max() - 8) + 4) / 4
+def log_mel(spectrogram: Spectrogram, clips: Sequence[Tensor], positions: int) -> Tensor:
+    """Features as in training, (B, 2 * positions, bands), of levelled clips and then zeros."""
+    samples = stacked(clips, positions * POSITION_SAMPLES, spectrogram.window.device)
+    lengths = upload([max(1, len(clip)) for clip in clips], samples.device)
+    features: Tensor = spectrogram(levelled(samples, length_mask(lengths, samples.shape[1])))
+    return (features.maximum(features.amax((1, 2), keepdim=True) - 8) + 4) / 4
 
 
 def whisper_spectrogram(config: WhisperConfig) -> Spectrogram:

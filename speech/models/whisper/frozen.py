@@ -4,22 +4,26 @@ import copy
 import math
 import threading
 import weakref
-from collections.abc import Iterable
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from speech.models import hub
 from speech.models.whisper.adapters import Adaptation
 from speech.models.whisper.checkpoint import alignment_heads, digest, load_whisper
 from speech.models.whisper.config import POSITION_SAMPLES
-from speech.models.whisper.decoder import Decoder, WhisperDecoder
+from speech.models.whisper.decoder import WhisperDecoder
 from speech.models.whisper.encoder import Pooled, WhisperEncoder, log_mel, whisper_spectrogram
-from speech.models.whisper.graphs import GraphDecoder, GraphEncoder
+from speech.models.whisper.frozen_decoder import FrozenDecoder, for_int8
 from speech.models.whisper.silence import Silence, reference_sound
+from speech.nn.recurrent import length_mask
+from speech.runtime.network import Network
+from speech.tensors import upload
 
 # Zeros that are still computed after a clip, since the first silent positions do depend on it.
 _MARGIN_POSITIONS = 25
@@ -35,37 +39,38 @@ _TRUSTED_UNPADDED = {
 }
 
 
+class Encoding(NamedTuple):
+    audio: Pooled  # what the decoder reads, with the clip's own positions first
+    layers: list[Tensor]  # the first block's input, then each block's output, (T, D), unpadded
+
+
 class FrozenWhisper:
     """Get one from `frozen_whisper`. Threads may share it."""
 
-    def __init__(self, folder: Path, device: torch.device, dtype: torch.dtype) -> None:
+    def __init__(self, folder: Path, device: torch.device, precision: torch.dtype) -> None:
         model = load_whisper(folder)
         self.config, self.folder, self.device = model.config, folder, device
-        self.precision = dtype
-        self.dtype = torch.float32 if dtype == torch.int8 else dtype  # of the activations
+        self.precision, self._kind = precision, str(precision).removeprefix("torch.")
+        entry = hub.cache_entry(folder, "encoder")
+        self.network = Network(lambda: load_whisper(folder).encoder, entry, device, precision)
         self.encoder_digest = digest(model.encoder)
         self.trusted_unpadded = _TRUSTED_UNPADDED.get(digest(model), math.inf)
         self.spectrogram = whisper_spectrogram(self.config).to(device)
-        self._kind = str(dtype).removeprefix("torch.")
         self.cache_key = f"{hub.fingerprint(folder)}-{self._kind}"
         # Copies, since all of a mapped file that was read counts as memory while a tensor is held.
         norms = [part.get_submodule("norm") for part in (*model.encoder.blocks, model.encoder)]
         self._norms = [
-            copy.deepcopy(norm).requires_grad_(False).to(device, self.dtype) for norm in norms
+            copy.deepcopy(norm).requires_grad_(False).to(device, self.network.dtype)
+            for norm in norms
         ]
-        self._encoders: dict[int, GraphEncoder] = {}
+        self._encoders: dict[int, Callable[..., Any]] = {}  # by depth
 
     @cached_property
-    def encoder(self) -> WhisperEncoder:
-        """In floats. Graphs are used instead for int8."""
-        return load_whisper(self.folder).encoder.requires_grad_(False).to(self.device, self.dtype)
-
-    @cached_property
-    def decoder(self) -> Decoder:
+    def decoder(self) -> FrozenDecoder:
         """Made when first needed, since a front end has no use for it."""
         return self.new_decoder(None)
 
-    def new_decoder(self, adaptation: Adaptation | None) -> Decoder:
+    def new_decoder(self, adaptation: Adaptation | None) -> FrozenDecoder:
         """Adapted models share the encoder with the stock one, and each has its own decoder."""
         folder, watched = self.folder, alignment_heads(self.folder)
 
@@ -76,60 +81,76 @@ class FrozenWhisper:
             decoder.watched = watched
             return decoder
 
-        if self.precision != torch.int8:
-            return load().to(self.device, self.dtype)
         entry = adaptation.cache_entry() if adaptation else hub.cache_entry(folder, "decoder")
-        return GraphDecoder(self.config, load, entry._replace(version=f"{entry.version}{watched}"))
+        entry = entry._replace(version=f"{entry.version}{watched}")
+        return FrozenDecoder(
+            self.config, Network(load, entry, self.device, self.precision, for_int8)
+        )
 
     @cached_property
     def silence(self) -> Silence:
         def compute() -> Tensor:
-            sound, config = reference_sound().to(self.device), self.config
-            features = log_mel(self.spectrogram, sound, config.max_source_positions)
-            layers = zip(self._norms, self._run(features, None, config.encoder_layers), strict=True)
-            return torch.cat([norm(hidden) for norm, hidden in layers])
+            config, sound = self.config, [reference_sound()]
+            layers = self._run(sound, [config.max_source_positions], config.encoder_layers)[0]
+            return torch.cat([norm(it) for norm, it in zip(self._norms, layers, strict=True)])
 
         entry = hub.cache_entry(self.folder, f"silence-{self._kind}")
-        return Silence(entry, compute, self.config.d_model, self.device)
+        return Silence(entry, compute, self.config.d_model, self.device, self.network.dtype)
 
-    def encode(self, samples: Tensor, *, skip_padding: bool) -> tuple[Pooled, list[Tensor]]:
-        """One clip, (samples,), of at most a window: what the decoder reads, and its `layers`.
-
-        The clip's own positions come first.
-        """
-        features, silence = self._window(samples, skip_padding)
-        layers = [hidden[0] for hidden in self._run(features, silence, self.config.encoder_layers)]
-        hidden, own = self._norms[-1](layers[-1]), max(1, len(samples) // POSITION_SAMPLES)
-        audio = Pooled(hidden, torch.ones(len(hidden), device=self.device))
-        if silence is not None:
-            last = silence[-1]
-            audio = Pooled(torch.cat([hidden, last.vectors]), last.counts_after(len(hidden)))
-        return audio, [layer[:own] for layer in layers]
-
-    def layers(self, samples: Tensor, *, skip_padding: bool, depth: int) -> list[Tensor]:
-        """The first block's input, then the outputs of `depth` blocks, (T, D), without padding."""
-        layers = self._run(*self._window(samples, skip_padding), depth)
-        return [hidden[0, : len(samples) // POSITION_SAMPLES] for hidden in layers]
-
-    def _run(self, features: Tensor, silence: list[Pooled] | None, depth: int) -> Iterable[Tensor]:
-        if self.precision != torch.int8:
-            return islice(self.encoder.layers(features, silence), depth + 1)
-        if depth not in self._encoders:
-            folder = self.folder
-            entry = hub.cache_entry(folder, f"encoder-{depth}")
-            graph = GraphEncoder(self.config, lambda: load_whisper(folder).encoder, depth, entry)
-            self._encoders.setdefault(depth, graph)
-        return self._encoders[depth](features, silence)
-
-    def _window(self, samples: Tensor, skip_padding: bool) -> tuple[Tensor, list[Pooled] | None]:
-        """The features to compute on, and what stands in for the rest of the window."""
+    def encode(
+        self, clips: Sequence[Tensor], *, skip_padding: bool, depth: int | None = None
+    ) -> Iterator[Encoding]:
+        """Clips of at most a window. With a `depth`, only that many blocks and `layers` count."""
         window = self.config.max_source_positions
-        positions = len(samples) // POSITION_SAMPLES + _MARGIN_POSITIONS
-        positions += -positions % _LENGTH_STEP
-        if not skip_padding or positions >= window:
-            return log_mel(self.spectrogram, samples, window), None
-        silence = self.silence.after(positions, self.dtype)
-        return log_mel(self.spectrogram, samples, positions), silence
+        for batch in self.network.batches(len(clips)):
+            sizes = [len(clip) // POSITION_SAMPLES for clip in clips[batch]]
+            lengths = [size + _MARGIN_POSITIONS if skip_padding else window for size in sizes]
+            lengths = [min(window, length + -length % _LENGTH_STEP) for length in lengths]
+            layers, rest = self._run(
+                clips[batch], lengths, len(self._norms) - 1 if depth is None else depth
+            )
+            hidden = self._norms[-1](layers[-1])
+            for index, (size, length) in enumerate(zip(sizes, lengths, strict=True)):
+                vectors = torch.cat([hidden[index, :length], rest.vectors[index]])
+                counts = nn.functional.pad(rest.counts[index], (length, 0), value=1)
+                yield Encoding(
+                    Pooled(vectors, counts), [it[index, : max(1, size)] for it in layers]
+                )
+
+    def _run(
+        self, clips: Sequence[Tensor], lengths: list[int], depth: int
+    ) -> tuple[list[Tensor], Pooled]:
+        """The layers over each clip's length, and what stands in for the rest of its window."""
+        config, width = self.config, max(lengths)
+        if min(lengths) < config.max_source_positions:
+            after = {length: self.silence.after(length) for length in set(lengths)}
+            vectors = torch.stack([after[length].vectors for length in lengths], 1)
+            counts = torch.stack([after[length].counts for length in lengths], 1)
+        else:
+            counts = torch.zeros(len(self._norms), len(clips), 0, device=self.device)
+            vectors = counts.new_zeros(*counts.shape, config.d_model, dtype=self.network.dtype)
+        valid = length_mask(upload(lengths, self.device), width)
+        features = (
+            log_mel(self.spectrogram, clips, width) * valid.repeat_interleave(2, 1)[..., None]
+        )
+        every = torch.cat([valid.expand(len(counts), -1, -1), counts], 2)
+        if depth not in self._encoders:
+            self._encoders.setdefault(depth, self._wrapped(depth))
+        layers = self._encoders[depth](features, Pooled(vectors, every))
+        layers = [layers] if isinstance(layers, Tensor) else layers
+        return layers, Pooled(vectors[-1], counts[-1])
+
+    def _wrapped(self, depth: int) -> Callable[..., Any]:
+        def layers(encoder: WhisperEncoder, features: Tensor, silence: Pooled) -> list[Tensor]:
+            each = [Pooled(silence.vectors[at], silence.counts[at]) for at in range(depth)]
+            return list(islice(encoder.layers(features, each), depth + 1))
+
+        def example(size: int) -> list[Any]:
+            config, rows = self.config, (len(self._norms), 1)
+            silence = Pooled(torch.zeros(*rows, size, config.d_model), torch.ones(*rows, 2 * size))
+            return [torch.zeros(1, 2 * size, config.num_mel_bins), silence]
+
+        return self.network.wrap(str(depth), layers, example)
 
 
 _in_use: weakref.WeakValueDictionary[object, FrozenWhisper] = weakref.WeakValueDictionary()

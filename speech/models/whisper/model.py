@@ -4,7 +4,7 @@ from torch import Tensor, nn
 
 from speech.models.whisper.config import WhisperConfig
 from speech.models.whisper.decoder import WhisperDecoder
-from speech.models.whisper.encoder import Pooled, WhisperEncoder
+from speech.models.whisper.encoder import WhisperEncoder
 
 
 class Whisper(nn.Module):
@@ -17,5 +17,5 @@ class Whisper(nn.Module):
     def forward(self, features: Tensor, tokens: Tensor) -> Tensor:
         """Log-mel windows, (B, 2T, bands), and tokens, (B, L), to the next's logits, (B, L, V)."""
         *_, hidden = self.encoder.layers(features)
-        audio = [Pooled(item, item.new_ones(len(item))) for item in self.encoder.norm(hidden)]
-        return self.decoder.output(self.decoder(tokens, self.decoder.start(audio))[0])
+        counts = hidden.new_ones(hidden.shape[:2])
+        return self.decoder.output(self.decoder(tokens, self.encoder.norm(hidden), counts))

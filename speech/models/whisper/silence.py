@@ -31,7 +31,12 @@ class Silence:
     """What each encoder block, and then the decoder, attends to in a window that is silent."""
 
     def __init__(
-        self, entry: Entry, compute: Callable[[], Tensor], size: int, device: torch.device
+        self,
+        entry: Entry,
+        compute: Callable[[], Tensor],
+        size: int,
+        device: torch.device,
+        dtype: torch.dtype,
     ) -> None:
         """`compute` gives the states, (blocks + 1, positions, size), around the reference sound."""
 
@@ -45,18 +50,22 @@ class Silence:
             self._clusters = torch.from_numpy(np.load(folder / "clusters.npy")).to(device)
             stored = StoredTensor(folder / "states", (*self._clusters.shape, size))
         self.states = stored if device.type == "cpu" else stored[:].to(device)
+        self._dtype, self._kept = dtype, dict[int, Pooled]()
 
-    def after(self, position: int, dtype: torch.dtype) -> list[Pooled]:
+    def after(self, position: int) -> Pooled:
         """The positions from `position` on, pooled, for each block and then for the decoder."""
-        pooled = []
-        for index, clusters in enumerate(self._clusters):
-            means, counts = _means(self.states[index, position:].float(), clusters[position:])
-            pooled.append(Pooled(means.to(dtype), counts))
+        if not (pooled := self._kept.get(position)):
+            layers = enumerate(self._clusters[:, position:])
+            found = (_means(self.states[at, position:].float(), own) for at, own in layers)
+            means, counts = map(torch.stack, zip(*found, strict=True))
+            pooled = Pooled(means.to(self._dtype), counts)
+            if not means.is_cpu:  # there its many small steps cost more than its memory
+                self._kept[position] = pooled
         return pooled
 
 
 def _means(states: Tensor, clusters: Tensor) -> tuple[Tensor, Tensor]:
-    counts = states.new_zeros(_CLUSTERS).index_put_((clusters,), states.new_ones(()), True)
+    counts = states.new_zeros(_CLUSTERS).index_add_(0, clusters, states.new_ones(len(states)))
     sums = states.new_zeros(_CLUSTERS, states.shape[1]).index_add_(0, clusters, states)
     return sums / counts.clamp(min=1)[:, None], counts
 

@@ -1,6 +1,5 @@
 """A manifest's utterances as batches of features and tokens, for any recogniser."""
 
-import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -9,12 +8,11 @@ from speech.data.manifest import Utterance, read_manifest
 from speech.data.screening import Rejects, screen
 from speech.errors import AudioError
 from speech.models.birnn.features import Features
+from speech.notices import Notice
 from speech.settings import Natural, Positive, Settings
 from speech.training import feature_cache
 from speech.training.batching import seed_for
 from speech.training.task import Batch
-
-_log = logging.getLogger(__name__)
 
 
 class UtteranceConfig(Settings):
@@ -51,7 +49,7 @@ class SpeechExamples:
             try:
                 features = find(self._features, utterance, change)
             except AudioError as error:
-                _log.warning("left out of its batch: %s", error)
+                Notice("left_out", f"left out of its batch: {error}").log()
                 continue
             inputs.append(self._augmenter.mask(features, self._features.hop_ms))
             targets.append(self._encode(utterance))

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from speech.models.whisper.adapters import adaptable
 from speech.models.whisper.decoder import WhisperDecoder
 from speech.nn.recurrent import length_mask
+from speech.tensors import upload
 
 
 class Student(nn.Module):
@@ -28,7 +29,7 @@ class Student(nn.Module):
         """Losses for each token. "loss" is the one to minimise."""
         wanted, is_text = self._wanted(tokens, token_lengths)
         log_probs = _log_probs(self.decoder, features, tokens, token_lengths)
-        text = -log_probs.gather(-1, wanted[:, None])[is_text].mean()
+        text = -(log_probs.gather(-1, wanted[:, None])[:, 0] * is_text).sum() / is_text.sum()
         if not self._retention:
             return {"loss": text}
         with torch.no_grad():
@@ -46,8 +47,13 @@ class Student(nn.Module):
 
     def _wanted(self, tokens: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """The N tokens that follow another in their row, and which of them are text."""
-        valid = length_mask(lengths - 1, tokens.shape[1] - 1)
-        return tokens[:, 1:][valid], valid.nonzero()[:, 1] >= self._prefix - 1
+        rows, places = _places(tokens, lengths)
+        return tokens[rows, places + 1], places >= self._prefix - 1
+
+
+def _places(tokens: Tensor, lengths: Tensor) -> tuple[Tensor, ...]:
+    """The row and place of each token that another follows. The host finds them, with no wait."""
+    return upload(length_mask(lengths - 1, tokens.shape[1]).nonzero(), tokens.device).unbind(1)
 
 
 def _log_probs(
@@ -55,6 +61,6 @@ def _log_probs(
 ) -> Tensor:
     """(N, V). Padding is dropped first, since the output layer is the largest."""
     features = features.float()
-    hidden = decoder.teach(tokens[:, :-1], features[..., :-1], features[..., -1])
-    logits: Tensor = decoder.output(hidden[length_mask(lengths - 1, hidden.shape[1])])
+    hidden = decoder(tokens[:, :-1], features[..., :-1], features[..., -1])
+    logits: Tensor = decoder.output(hidden[_places(tokens, lengths)])
     return logits.float().log_softmax(-1)

@@ -19,17 +19,17 @@ from speech import ranks
 from speech.audio.augmentation import AugmentConfig, Augmenter, Change
 from speech.data.manifest import Utterance
 from speech.data.screening import Rejects
-from speech.engines.options import Options
-from speech.engines.whisper import Clip, WhisperEngine
+from speech.engines.scheduled import EncodedClip, ScheduledEngine
+from speech.engines.settings import Decoding
+from speech.engines.whisper import WhisperClip, WhisperEngine
 from speech.errors import AudioError, SpeechError
 from speech.models.checkpoint import Checkpoint
 from speech.models.whisper.adapters import Adaptation, Origin, find_whisper
 from speech.models.whisper.checkpoint import digest, load_whisper
 from speech.models.whisper.config import POSITION_SAMPLES, SAMPLE_RATE
-from speech.models.whisper.encoder import Pooled, levelled
+from speech.models.whisper.encoder import Pooled
 from speech.models.whisper.frozen import FrozenWhisper, frozen_whisper
 from speech.runtime.device import choose_precision
-from speech.runtime.graph import inference
 from speech.settings import NonNegative, Settings, flattened
 from speech.text.styling import is_punctuated, styled_like
 from speech.training import feature_cache
@@ -91,9 +91,8 @@ class EncoderOutput:
 
     def __call__(self, samples: Tensor) -> Tensor:
         window = self._whisper.config.max_source_positions * POSITION_SAMPLES
-        samples = levelled(samples[:window]).to(self._whisper.device)
-        with inference(self._whisper.precision):
-            audio = self._whisper.encode(samples, skip_padding=True)[0]
+        with self._whisper.network.inference():
+            ((audio, _),) = self._whisper.encode([samples[:window]], skip_padding=True)
         return torch.cat([audio.vectors.half(), audio.counts[:, None].half()], 1)
 
 
@@ -160,14 +159,14 @@ class _Listener:
         self._find = feature_cache.cached if cache else feature_cache.compute
 
     def language(self, named: str, utterances: list[Utterance]) -> str:
-        if language := self.engine.resolve(Options(language=named)).language:
+        if language := self.engine.resolve(Decoding(language=named)).language:
             return language
         spoken = [utterance for utterance in utterances if utterance.text]
         clips = dict(self._clips(spread(spoken, _LANGUAGE_VOTERS)))
         if not clips:
             raise SpeechError("none of the training audio can be read")
         votes: Counter[str] = Counter()
-        for probabilities in self.engine.detect_language(list(clips.values())):
+        for probabilities in ScheduledEngine(self.engine).detect_language(list(clips.values())):
             votes.update(probabilities)
         return votes.most_common(1)[0][0]
 
@@ -178,18 +177,21 @@ class _Listener:
         hidden = True if ranks.rank() else None
         for start in tqdm(range(0, len(own), _AT_ONCE), "punctuating", disable=hidden, leave=False):
             clips = dict(self._clips(own[start : start + _AT_ONCE]))
-            languages, greedy = [language] * len(clips), Options(beam_size=1)
-            heard = self.engine.search(list(clips.values()), languages, greedy)
+            greedy = [Decoding(language=language, beam_size=1)] * len(clips)
+            heard = ScheduledEngine(self.engine).decode(list(clips.values()), greedy)
             for utterance, result in zip(clips, heard, strict=True):
                 drafts[utterance] = "".join(word.word for word in result.words)
         everyone = (pair for part in ranks.gather(drafts) for pair in part.items())
         return {utterance: styled_like(utterance.text, draft) for utterance, draft in everyone}
 
-    def _clips(self, utterances: Sequence[Utterance]) -> Iterator[tuple[Utterance, Clip]]:
+    def _clips(self, utterances: Sequence[Utterance]) -> Iterator[tuple[Utterance, EncodedClip]]:
         model = self.engine.model
         for utterance in utterances:
             with contextlib.suppress(AudioError):  # it is named when its batch is made
                 rows = self._find(self.features, utterance, Change()).to(model.device)
-                audio = Pooled(rows[:, :-1].to(model.dtype), rows[:, -1].float())
+                audio = Pooled(rows[:, :-1].to(model.network.dtype), rows[:, -1].float())
                 positions = int(utterance.duration_s * 1000 / self.features.hop_ms)
-                yield utterance, Clip(audio, max(1, positions))
+                yield (
+                    utterance,
+                    EncodedClip(WhisperClip(audio, max(1, positions)), utterance.duration_s),
+                )

@@ -1,7 +1,6 @@
 """The frozen encoder's frames for each crop of a manifest, computed once and kept on disk."""
 
 import hashlib
-import logging
 import random
 import zlib
 from collections import Counter
@@ -21,13 +20,13 @@ from speech.files import cache_dir, file_identity
 from speech.models.checkpoint import read_tensors, write_tensors
 from speech.models.speaker.features import FRAME_SAMPLES, FrozenBlocks
 from speech.models.whisper.config import SAMPLE_RATE
+from speech.notices import Notice
 from speech.training.speakers.scenes import SceneConfig, Scenery, crops_of
 
 _SPEEDS = (1.0, 0.9, 1.1)  # at another speed a speaker is another voice
 _UTTERANCES_OF_A_VOICE = 6  # many voices matter more than many hours
 _UTTERANCES_IN_A_FILE = 250
 _CROPS_IN_A_SCENE = 5  # about 8 s, like the windows that the head is used on
-_log = logging.getLogger(__name__)
 
 
 class _Take(NamedTuple):
@@ -95,7 +94,7 @@ def _encode(
         try:
             samples = utterance.recording().read(SAMPLE_RATE)
         except AudioError as error:
-            _log.warning("leaving out %s", error)
+            Notice("left_out", f"leaving out {error}").log()
             continue
         if speed != 1:
             samples = soxr.resample(samples, SAMPLE_RATE * speed, SAMPLE_RATE)
@@ -105,6 +104,6 @@ def _encode(
     for start in range(0, len(crops), _CROPS_IN_A_SCENE):
         chosen = [crop for _, crop in crops[start : start + _CROPS_IN_A_SCENE]]
         scene = torch.from_numpy(scenery.scene(chosen, chance))
-        encoded = blocks(scene.float()).half().cpu()
+        encoded = blocks([scene.float()])[0].half().cpu()
         frames += encoded.split([len(crop) // FRAME_SAMPLES for crop in chosen])
     return [voice for voice, _ in crops], frames

@@ -1,6 +1,5 @@
 """Scenes of speech whose phones have known times."""
 
-import logging
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,11 +9,11 @@ from torch import Tensor
 from speech.data.phone_manifest import Aligned, SpokenWord, read_aligned
 from speech.data.screening import Rejects, screen
 from speech.errors import AudioError
+from speech.notices import Notice
 from speech.training.batching import seed_for
 from speech.training.wake.scenes import FRAMES_PER_S, Scene, Scenery
 
 _MARGIN_S = 0.25  # of a recording's own quiet that is kept around its words
-_log = logging.getLogger(__name__)
 
 
 def usable_rows(path: Path, rejects: Rejects) -> list[Aligned]:
@@ -50,7 +49,7 @@ class AlignedScenes:
                 row = self._firsts[scene.chance.integers(len(self._firsts))]
             return scene, scene.power(self._voices), words
         except AudioError as error:
-            _log.warning("left out of its batch: %s", error)
+            Notice("left_out", f"left out of its batch: {error}").log()
             return None
 
     def _place(self, scene: Scene, row: Aligned) -> list[SpokenWord]:

@@ -1,6 +1,5 @@
 """Examples for a single phrase: recordings of it and of other things, laid over backgrounds."""
 
-import logging
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from speech.errors import AudioError, SpeechError
 from speech.models.trigger.config import STEP_S, STRIDE
 from speech.models.trigger.model import phrase_batch
 from speech.models.trigger.phrase import Phrase
+from speech.notices import Notice
 from speech.text.normalizers import basic
 from speech.training.batching import seed_for
 from speech.training.task import TriggerBatch
@@ -24,7 +24,6 @@ _SPEECH_RANGE_DB = 30  # below the loudest frame
 _ABOVE_QUIET_DB = 10
 _MARGIN_FRAMES = 20
 _LONGEST_GAP_FRAMES = 50  # within a phrase; a sound further off is a click or a breath
-_log = logging.getLogger(__name__)
 
 
 class OnePhraseExamples:
@@ -56,7 +55,7 @@ class OnePhraseExamples:
         try:
             powers, ends = zip(*(self._scene() for _ in indices), strict=True)
         except AudioError as error:
-            _log.warning("a batch was left out: %s", error)
+            Notice("left_out", f"a batch was left out: {error}").log()
             return None
         phrases = phrase_batch([[self._phrase.words]] * len(powers))
         return TriggerBatch(torch.stack(powers), *phrases, torch.stack(ends))

@@ -11,13 +11,15 @@ from typing import IO, Any
 from speech.audio.reading import Recording
 from speech.audio.resampling import Samples
 from speech.audio.vad import Vad
-from speech.engines.engine import UNDETERMINED, Engine
-from speech.engines.options import Options
+from speech.engines.engine import UNDETERMINED
+from speech.engines.scheduled import ScheduledEngine
+from speech.engines.settings import Decoding
 from speech.errors import SpeechError
 from speech.files import read_text
 from speech.formats.segments import AlignedWord, Segment
 from speech.formats.subtitles import Subtitles, read_subtitles
 from speech.formats.transcript import Transcript
+from speech.notices import Notice
 from speech.text.script import Role, Written, with_sentences, written_words
 from speech.transcribe import pipeline
 from speech.transcribe.aligning.by_frames import FrameHearing
@@ -26,6 +28,7 @@ from speech.transcribe.aligning.hearing import Hearing
 from speech.transcribe.aligning.matching import is_right_text, match_words
 from speech.transcribe.aligning.retiming import retime
 from speech.transcribe.aligning.timing import divided, timed
+from speech.transcribe.options import OnProgress, Options
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -41,11 +44,11 @@ class Retimed(Transcript):
 
 
 def align(
-    engine: Engine[Any],
+    model: ScheduledEngine,
     recording: Recording,
     text: str | os.PathLike[str],
-    options: Options,
-    progress: pipeline.Progress | None,
+    decoding: Decoding,
+    progress: OnProgress | None,
     *,
     keep_cues: bool,
     omit_missing: bool,
@@ -58,7 +61,7 @@ def align(
     if not any(word.role is Role.SPEECH for word in words):
         raise SpeechError(f"{name} has no words, other than labels and notes in brackets")
     with tempfile.TemporaryFile() as spool:
-        hearing = _hear(engine, recording, words, options, progress, spool)
+        hearing = _hear(model, recording, words, decoding, progress, spool)
         words = with_sentences(words, hearing.language)
         matches = match_words(words, hearing, recording.duration_s)
     if not is_right_text(words, matches, hearing):
@@ -82,33 +85,33 @@ def align(
 
 
 def _hear(
-    engine: Engine[Any],
+    model: ScheduledEngine,
     recording: Recording,
     words: Sequence[Written],
-    options: Options,
-    progress: pipeline.Progress | None,
+    decoding: Decoding,
+    progress: OnProgress | None,
     spool: IO[bytes],
 ) -> Hearing:
     """With a CTC head if the engine has one for the language, and else by transcribing."""
-    blocks = recording.blocks(engine.sample_rate, stop=options.cancel)
+    blocks = recording.blocks(model.engine.sample_rate, stop=model.cancel)
 
     def reported() -> Iterator[Samples]:
         for block in blocks:
-            options.check_cancel()
+            model.check_cancel()
             if progress:
                 progress(recording.duration_s, recording.expected_s)
             yield block[:, 0]
-        options.check_cancel()
+        model.check_cancel()
 
-    heads, held = engine.capabilities.ctc_languages, []
-    if heads and (options.language in (None, *heads) or heads == (UNDETERMINED,)):
-        hearing = FrameHearing(engine, spool, options.language or heads[0])
-        taken = hearing.listen(reported(), doubted=() if options.language else words)
+    heads, held = model.engine.capabilities.ctc_languages, []
+    if heads and (decoding.language in (None, *heads) or heads == (UNDETERMINED,)):
+        hearing = FrameHearing(model, spool, decoding.language or heads[0])
+        taken = hearing.listen(reported(), doubted=() if decoding.language else words)
         if taken is None:
             return hearing
         held = [block[:, None] for block in taken]
     resumed = _Resumed(recording, itertools.chain(held, blocks))
-    transcript = next(pipeline.run(engine, [resumed], options, progress)).result()
+    transcript = next(pipeline.run(model, [resumed], Options(decoding), progress)).result()
     return WordHearing(transcript, resumed.speech)
 
 
@@ -136,10 +139,11 @@ def _hint(text: str | os.PathLike[str], hearing: Hearing) -> str:
     return ""
 
 
-def _unheard(words: Sequence[AlignedWord]) -> Iterator[str]:
+def _unheard(words: Sequence[AlignedWord]) -> Iterator[Notice]:
     for missing, group in itertools.groupby(words, lambda word: word.missing):
         if missing:
             run = list(group)
             texts = [word.word[:40] for word in run]
             shown = texts if len(run) <= 12 else [*texts[:6], " ...", *texts[-6:]]
-            yield f"not heard at {run[0].start:.1f} s: {''.join(shown).strip()}"
+            text = "".join(shown).strip()
+            yield Notice("not_heard", f"not heard at {run[0].start:.1f} s: {text}")

@@ -1,5 +1,6 @@
 """Finding words frame by frame in a CTC head's output, which waits on disk meanwhile."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import IO, Any
@@ -9,8 +10,8 @@ import numpy as np
 from speech.audio.resampling import Samples
 from speech.decoding.ctc import BLANK
 from speech.decoding.placement import place
-from speech.engines.ctc_times import LEVEL_S, Heard
-from speech.engines.engine import Engine
+from speech.engines.ctc_times import LEVEL_S, CtcFrames
+from speech.engines.scheduled import EncodedClip, ScheduledEngine
 from speech.text.script import Written
 from speech.text.spoken import readings
 from speech.text.words import bare
@@ -32,12 +33,12 @@ class FrameHearing(Hearing):
 
     agreement = 0.3
 
-    def __init__(self, engine: Engine[Any], spool: IO[bytes], language: str) -> None:
-        self._engine, self._spool = engine, spool
+    def __init__(self, model: ScheduledEngine, spool: IO[bytes], language: str) -> None:
+        self._model, self._spool, self._rate = model, spool, model.engine.sample_rate
         self.language = language
         self.letters, self.cuts_s = "", np.zeros(0)
         # A moment of silence shows the head's vocabulary and frame rate.
-        self._like = engine.hear(engine.encode(np.zeros(engine.sample_rate // 4, np.float32)))
+        (self._like,) = model.ctc_frames(model.encode([np.zeros(self._rate // 4, np.float32)]))
 
     def listen(self, blocks: Iterator[Samples], doubted: Sequence[Written]) -> list[Samples] | None:
         """Hear all of `blocks`, or give back those taken if much of them is in another language.
@@ -51,7 +52,7 @@ class FrameHearing(Hearing):
             nonlocal held
             length = 0
             for block in blocks:
-                if (length := length + len(block)) > _DOUBT_S * self._engine.sample_rate:
+                if (length := length + len(block)) > _DOUBT_S * self._rate:
                     held = None
                 if held is not None:
                     held.append(block)
@@ -65,7 +66,7 @@ class FrameHearing(Hearing):
             if held and len(letters := romanised(heard.text)) >= _SPOKEN_LETTERS:
                 spoken += 1
                 if sum(seed_at(letters, at) in seeds for at in range(len(letters))) < 2:
-                    (odds,) = self._engine.detect_language([clip])
+                    (odds,) = self._model.detect_language([clip])
                     foreign += max(odds.values()) > _FOREIGN_ODDS * odds[self.language or ""]
                 if foreign >= max(_FOREIGN_WINDOWS, _FOREIGN_SHARE * spoken):
                     break
@@ -93,27 +94,28 @@ class FrameHearing(Hearing):
             for where, span_s, flag in zip(places, heard.spans(places), missing, strict=True)
         ]
 
-    def _windows(self, blocks: Iterator[Samples]) -> Iterator[tuple[Any, Heard]]:
+    def _windows(self, blocks: Iterator[Samples]) -> Iterator[tuple[EncodedClip, CtcFrames]]:
         """Each window as the engine encoded it, and the frames that are its own."""
-        engine, rate = self._engine, self._engine.sample_rate
-        hop = round(rate * self._like.frame_s)
-        window = int(min(_WINDOW_S, engine.longest_clip_s) * rate) // hop
+        model, hop = self._model, round(self._rate * self._like.frame_s)
+        window = int(min(_WINDOW_S, model.engine.longest_clip_s) * self._rate) // hop
         context = round(window * _CONTEXT_SHARE)
 
-        def hear(samples: Samples, own: slice) -> tuple[Any, Heard]:
-            clip = engine.encode(np.pad(samples, (0, -len(samples) % hop)))
-            heard = engine.hear(clip)
-            levels_db = heard.levels_db.reshape(len(heard.frames), -1)[own].ravel()
-            return clip, replace(heard, frames=heard.frames[own], levels_db=levels_db)
+        def cut() -> Iterator[tuple[Samples, slice]]:
+            held, done = np.zeros(0, np.float32), 0
+            for block in blocks:
+                held = np.concatenate([held, block])
+                while len(held) > window * hop:
+                    yield held[: window * hop], slice(done, window - context)
+                    held, done = held[(window - 2 * context) * hop :], context
+            if len(held):
+                yield np.pad(held, (0, -len(held) % hop)), slice(done, None)
 
-        held, done = np.zeros(0, np.float32), 0
-        for block in blocks:
-            held = np.concatenate([held, block])
-            while len(held) > window * hop:
-                yield hear(held[: window * hop], slice(done, window - context))
-                held, done = held[(window - 2 * context) * hop :], context
-        if len(held):
-            yield hear(held, slice(done, None))
+        windows, count = cut(), model.batch_size(_WINDOW_S)
+        while batch := list(itertools.islice(windows, count)):
+            clips = model.encode([samples for samples, _ in batch])
+            for clip, heard, (_, own) in zip(clips, model.ctc_frames(clips), batch, strict=True):
+                levels_db = heard.levels_db.reshape(len(heard.frames), -1)[own].ravel()
+                yield clip, replace(heard, frames=heard.frames[own], levels_db=levels_db)
 
     def _read_letters(self, path: np.ndarray[Any, Any]) -> None:
         like = self._like

@@ -6,7 +6,7 @@ into pieces, and only each piece's times and vector are kept.
 
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,16 +16,18 @@ import torch
 from speech.audio.framing import Framer
 from speech.audio.resampling import Resampler, Samples
 from speech.audio.vad import runs
-from speech.runtime.workers import in_workers, shares, worker_count
-from speech.transcribe.speakers.embedding import Embedder, Vectors, load_embedder
-from speech.transcribe.speakers.segmentation import RATE, STEP, WINDOW_STEPS, Mask, Segmenter
+from speech.decoding.stepping import Abandoned
+from speech.models.speaker.segmentation import RATE, STEP, WINDOW_STEPS, Mask, load_segmenter
+from speech.nn.batches import stacked
+from speech.runtime.scheduler import Call, Item, Urgency, scheduler_for
+from speech.transcribe.speakers.embedding import Steps, Vectors, load_embedder
 
 # In steps of 10 ms.
 _MARGIN = 50  # at each end of a window is left to its neighbour, since the model is unsure there
 _HOP = WINDOW_STEPS - 2 * _MARGIN
 _PIECE = 200  # at most. Longer pieces give surer vectors, and hide changes that the model missed.
 _SHORTEST = 10
-_BATCH = 8  # windows: the model's recurrent layers are much faster on several at once
+_CPU_BATCH, _GPU_BATCH = 8, 64  # windows: recurrent layers are much faster on several at once
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,31 +41,63 @@ class Piece:
     channel: int | None = None
 
 
-class SpeakerModels(NamedTuple):
+class _Window(NamedTuple):
+    number: int
+    samples: Samples
+    start_s: float  # of its stream
+
+
+class _Span(NamedTuple):
+    """In steps of its window."""
+
+    track: int
+    start: int
+    end: int
+    clear: Steps  # in which no other voice speaks
+
+    @property
+    def steps(self) -> Steps:
+        return self.clear if len(self.clear) >= _SHORTEST else np.arange(self.start, self.end)
+
+
+class SpeakerModels:
     """Streams and threads may share them."""
 
-    segmenter: Segmenter
-    embedder: Embedder
-    workers: int
+    def __init__(self, model: str, device: torch.device) -> None:
+        self.embedder, self.device = load_embedder(model, device), device
+        self._segmenter = load_segmenter().to(device)
+
+    @torch.inference_mode()
+    def pieces(self, windows: Sequence[_Window], _: Abandoned) -> list[list[Piece]]:
+        samples = [window.samples for window in windows]
+        batch = stacked(list(map(torch.from_numpy, samples)), WINDOW_STEPS * STEP, self.device)
+        spans = list(map(_spans, windows, self._segmenter.voices(batch)))
+        stretches = [(index, span.steps) for index, own in enumerate(spans) for span in own]
+        vectors = iter(self.embedder(samples, stretches).astype(np.float16) if stretches else ())
+        return [
+            [_piece(window, span, next(vectors)) for span in own]
+            for window, own in zip(windows, spans, strict=True)
+        ]
 
 
-@functools.lru_cache(maxsize=2)
-def load_speaker_models(model: str) -> SpeakerModels:
-    """They are small, and run on the CPU whatever the recogniser runs on."""
-    workers = worker_count(torch.device("cpu"))
-    threads = torch.get_num_threads() - workers + 1
-    embedder = load_embedder(model, threads)
-    return SpeakerModels(Segmenter(threads), embedder, workers)
+load_speaker_models = functools.lru_cache(maxsize=2)(SpeakerModels)
 
 
 class Diarizer:
     """Takes blocks of one channel, (T,), of any size. The first begins at `start_s`."""
 
-    def __init__(self, models: SpeakerModels, rate: int, start_s: float = 0) -> None:
-        self._models, self._start_s = models, start_s
+    def __init__(
+        self,
+        models: SpeakerModels,
+        rate: int,
+        start_s: float = 0,
+        urgency: Urgency = Urgency.ORDINARY,
+    ) -> None:
+        self._models, self._start_s, self._urgency = models, start_s, urgency
+        self._batch = _CPU_BATCH if models.device.type == "cpu" else _GPU_BATCH
         self._resampler = Resampler(rate, RATE, 1)
         self._framer = Framer(WINDOW_STEPS * STEP, 2 * _MARGIN * STEP)
-        self._waiting: list[tuple[int, Samples]] = []
+        self._waiting: list[Samples] = []
         self._numbers = itertools.count()
         self._pieces: list[Piece] = []
 
@@ -72,57 +106,51 @@ class Diarizer:
 
     def finish(self) -> list[Piece]:
         self._frame(self._resampler.finish())
-        self._waiting.append((next(self._numbers), self._framer.rest))
+        self._waiting.append(self._framer.rest)
         self._listen()
         return self._pieces
 
     def _frame(self, block: Samples) -> None:
         for window in self._framer.feed(block[:, 0]):
-            self._waiting.append((next(self._numbers), window))
-            if len(self._waiting) == _BATCH:
+            self._waiting.append(window)
+            if len(self._waiting) == self._batch:
                 self._listen()
 
     def _listen(self) -> None:
-        windows, self._waiting = [w for w in self._waiting if w[1].any()], []
-        parts = shares(windows, [1] * len(windows), self._models.workers)
-        for pieces in in_workers(self._read, list(filter(None, parts)), self._models.workers):
+        windows = [_Window(next(self._numbers), it, self._start_s) for it in self._waiting]
+        items = [
+            Item(it, len(it.samples) / RATE, self._batch) for it in windows if it.samples.any()
+        ]
+        call, self._waiting = Call(self._models, self._models.pieces, self._urgency), []
+        for pieces in scheduler_for(self._models.device).submit(call, items).results():
             self._pieces += pieces
 
-    def _read(self, windows: list[tuple[int, Samples]]) -> list[Piece]:
-        whole = [np.pad(samples, (0, WINDOW_STEPS * STEP - len(samples))) for _, samples in windows]
-        masks = self._models.segmenter(np.stack(whole))
-        return [
-            piece
-            for (number, samples), active in zip(windows, masks, strict=True)
-            for piece in self._pieces_of(number, samples, active[: len(samples) // STEP])
-        ]
 
-    def _pieces_of(self, number: int, samples: Samples, active: Mask) -> Iterator[Piece]:
-        first = _MARGIN if number else 0
-        last = WINDOW_STEPS - _MARGIN if len(active) == WINDOW_STEPS else len(active)
-        power = samples[: len(active) * STEP].reshape(-1, STEP).var(1)
-        spans = [
-            (track, start, end)
-            for track, mask in enumerate(active.T)
-            for run in runs(mask)
-            for start, end in _divided(*run, power)
-            if end - start >= _SHORTEST and start < last and end > first
-        ]
-        if not spans:
-            return
-        alone = active.sum(1) == 1
-        clear = [start + np.flatnonzero(alone[start:end]) for _, start, end in spans]
-        stretches = [
-            steps if len(steps) >= _SHORTEST else np.arange(start, end)
-            for steps, (_, start, end) in zip(clear, spans, strict=True)
-        ]
-        vectors = self._models.embedder(samples, stretches).astype(np.float16)
-        for (track, start, end), steps, vector in zip(spans, clear, vectors, strict=True):
-            start_s, end_s = (
-                round(self._start_s + (number * _HOP + step) * STEP / RATE, 2)
-                for step in (max(start, first), min(end, last))
-            )
-            yield Piece(start_s, end_s, number, track, len(steps) * STEP / RATE, vector)
+def _own_steps(window: _Window) -> tuple[int, int]:
+    steps = len(window.samples) // STEP
+    return _MARGIN if window.number else 0, steps - _MARGIN if steps == WINDOW_STEPS else steps
+
+
+def _spans(window: _Window, voices: Mask) -> list[_Span]:
+    (first, last), active = _own_steps(window), voices[: len(window.samples) // STEP]
+    power = window.samples[: len(active) * STEP].reshape(-1, STEP).var(1)
+    alone = active.sum(1) == 1
+    return [
+        _Span(track, start, end, start + np.flatnonzero(alone[start:end]))
+        for track, mask in enumerate(active.T)
+        for run in runs(mask)
+        for start, end in _divided(*run, power)
+        if end - start >= _SHORTEST and start < last and end > first
+    ]
+
+
+def _piece(window: _Window, span: _Span, vector: Vectors) -> Piece:
+    first, last = _own_steps(window)
+    start_s, end_s = (
+        round(window.start_s + (window.number * _HOP + step) * STEP / RATE, 2)
+        for step in (max(span.start, first), min(span.end, last))
+    )
+    return Piece(start_s, end_s, window.number, span.track, len(span.clear) * STEP / RATE, vector)
 
 
 def _divided(start: int, end: int, power: Samples) -> list[tuple[int, int]]:

@@ -16,11 +16,11 @@ from speech.models.checkpoint import Checkpoint, load_weights, trained_model
 from speech.models.speaker.features import FRAME_SAMPLES, FrozenBlocks
 from speech.models.speaker.model import KIND, SpeakerConfig, SpeakerHead
 from speech.models.speaker.onnx_files import open_onnx
+from speech.models.speaker.segmentation import RATE, STEP
 from speech.nn.batches import padded
 from speech.runtime.device import choose_precision
-from speech.runtime.graph import inference
 from speech.settings import validated
-from speech.transcribe.speakers.segmentation import RATE, STEP
+from speech.tensors import upload
 
 Vectors = NDArray[np.floating]
 Steps = NDArray[np.intp]
@@ -32,42 +32,53 @@ _FEWEST_FRAMES = 50  # these networks pool over time, and fail on very little of
 
 
 class Embedder(Protocol):
-    def __call__(self, samples: Samples, stretches: Sequence[Steps]) -> Vectors:
-        """A vector of length one for each of `stretches`, which lists steps of `samples`."""
+    def __call__(
+        self, windows: Sequence[Samples], stretches: Sequence[tuple[int, Steps]]
+    ) -> Vectors:
+        """A vector of length one for each of `stretches`, which is a window's number and steps."""
 
 
-def load_embedder(model: str, threads: int) -> Embedder:
+def load_embedder(model: str, device: torch.device) -> Embedder:
     path = trained_model(model)
     if path and path.suffix == ".safetensors":
-        return HeadEmbedder(path)
-    return OnnxEmbedder(model, threads)
+        return HeadEmbedder(path, device)
+    return OnnxEmbedder(model)
 
 
 class HeadEmbedder:
-    def __init__(self, path: Path) -> None:
-        checkpoint, cpu = Checkpoint.load(path), torch.device("cpu")
+    def __init__(self, path: Path, device: torch.device) -> None:
+        checkpoint = Checkpoint.load(path)
         if checkpoint.kind != KIND:
             raise SpeechError(f"{path} is a {checkpoint.kind} model, not one for speakers")
-        config = validated(SpeakerConfig, checkpoint.config, path)
-        self._dtype = choose_precision("auto", cpu)
-        self._blocks = FrozenBlocks(config.whisper, config.blocks, cpu, self._dtype)
+        config, precision = (
+            validated(SpeakerConfig, checkpoint.config, path),
+            choose_precision("auto", device),
+        )
+        self._blocks = FrozenBlocks(config.whisper, config.blocks, device, precision)
         self._head = SpeakerHead(config, self._blocks.size).eval()
         load_weights(self._head, checkpoint.weights, path)
+        self._head.to(device)
 
-    def __call__(self, samples: Samples, stretches: Sequence[Steps]) -> Vectors:
-        frames = self._blocks(torch.from_numpy(np.pad(samples, (0, -len(samples) % FRAME_SAMPLES))))
-        with inference(self._dtype):
-            crops = [frames[np.unique(steps * STEP // FRAME_SAMPLES)] for steps in stretches]
-            batch, lengths = padded(crops)
-            batch = torch.nn.functional.pad(batch, (0, 0, 0, -batch.shape[1] % _LENGTH_STEP))
-            return self._head.embed(batch, lengths).numpy()
+    def __call__(
+        self, windows: Sequence[Samples], stretches: Sequence[tuple[int, Steps]]
+    ) -> Vectors:
+        whole = [np.pad(samples, (0, -len(samples) % FRAME_SAMPLES)) for samples in windows]
+        frames = self._blocks(list(map(torch.from_numpy, whole)))
+        crops = (
+            at * frames.shape[1] + np.unique(it * STEP // FRAME_SAMPLES) for at, it in stretches
+        )
+        rows, lengths = padded(list(map(torch.from_numpy, crops)))
+        rows = torch.nn.functional.pad(rows, (0, -rows.shape[1] % _LENGTH_STEP))
+        with self._blocks.network.inference():
+            batch = frames.flatten(0, 1)[upload(rows, frames.device)]
+            return self._head.embed(batch, lengths).cpu().numpy()
 
 
 class OnnxEmbedder:
     """As WeSpeaker and 3D-Speaker export them: Kaldi's filter banks in, (B, T, 80), vectors out."""
 
-    def __init__(self, model: str, threads: int) -> None:
-        self._session = open_onnx(model, threads)
+    def __init__(self, model: str) -> None:
+        self._session = open_onnx(model, max(1, torch.get_num_threads() - 1))
         first, *others = self._session.get_inputs()
         shape = [size if isinstance(size, int) else None for size in first.shape]
         if others or shape[1:] != [None, _BANDS] or first.type != "tensor(float)":
@@ -77,12 +88,14 @@ class OnnxEmbedder:
             )
         self._input = first.name
 
-    def __call__(self, samples: Samples, stretches: Sequence[Steps]) -> Vectors:
+    def __call__(
+        self, windows: Sequence[Samples], stretches: Sequence[tuple[int, Steps]]
+    ) -> Vectors:
         margin = (_FRAME - STEP) // 2
-        banks = filter_banks(torch.from_numpy(np.pad(samples, margin))).numpy()
+        banks = [filter_banks(torch.from_numpy(np.pad(it, margin))).numpy() for it in windows]
         vectors = []
-        for steps in stretches:
-            chosen = banks[np.resize(steps, max(len(steps), _FEWEST_FRAMES))]
+        for window, steps in stretches:
+            chosen = banks[window][np.resize(steps, max(len(steps), _FEWEST_FRAMES))]
             outputs = self._session.run(None, {self._input: (chosen - chosen.mean(0))[None]})
             vectors.append(outputs[0].ravel())
         return torch.nn.functional.normalize(torch.from_numpy(np.stack(vectors))).numpy()

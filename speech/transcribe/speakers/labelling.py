@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from speech.audio.resampling import Samples
-from speech.engines.options import Options
+from speech.engines.scheduled import ScheduledEngine
 from speech.formats.segments import Segment, Turn
+from speech.transcribe.options import Speakers
 from speech.transcribe.speakers.attribution import attributed, joined
 from speech.transcribe.speakers.clustering import speakers_of
 from speech.transcribe.speakers.diarizer import Diarizer, Piece, load_speaker_models
@@ -18,10 +19,12 @@ from speech.transcribe.speakers.diarizer import Diarizer, Piece, load_speaker_mo
 class Labeller:
     """Hears the blocks that the recogniser hears, and is then handed its segments."""
 
-    def __init__(self, options: Options, rate: int) -> None:
-        self._options, self._rate = options, rate
-        model = os.fspath(options.speaker_model or "speakers")
-        self._models = load_speaker_models(model) if options.speakers else None
+    def __init__(self, wanted: Speakers, model: ScheduledEngine, *, apart: bool) -> None:
+        """It runs on `model`'s device, and as urgently. The channels may be `apart`."""
+        self._wanted, self._apart = wanted, apart
+        self._rate, self._urgency = model.engine.sample_rate, model.urgency
+        name = os.fspath(wanted.model or "speakers")
+        self._models = load_speaker_models(name, model.engine.device) if wanted.count else None
         self._diarizers: list[Diarizer] = []
         self._position = 0
         self._held: list[Segment] = []
@@ -31,7 +34,7 @@ class Labeller:
         """(T, channels). A block has at least the channels of the one before."""
         if self._models:
             self._diarizers += [
-                Diarizer(self._models, self._rate, self._position / self._rate)
+                Diarizer(self._models, self._rate, self._position / self._rate, self._urgency)
                 for _ in range(len(self._diarizers), block.shape[1])
             ]
             self._position += len(block)
@@ -43,7 +46,7 @@ class Labeller:
         if self._models:
             self._held += segments
             return self._finish() if settled_s == math.inf else []
-        if names := self._options.speaker_names:
+        if names := self._wanted.names:
             named = dict(enumerate(names, 1))
             return [
                 replace(s, speaker=named.get(s.channel or 0) or f"Channel {s.channel}")
@@ -72,7 +75,7 @@ class Labeller:
         return [replace(segment, speaker=names[segment.speaker]) for segment in segments]
 
     def _turns(self) -> list[Turn]:
-        apart, count = self._options.channels == "each", self._options.speakers
+        apart, count = self._apart, self._wanted.count
         pieces: list[Piece] = []
         for number, diarizer in enumerate(self._diarizers, 1):
             channel = number if apart else None
@@ -89,5 +92,5 @@ class Labeller:
         )
 
     def _names(self) -> Iterator[str]:
-        given = itertools.chain(self._options.speaker_names, itertools.repeat(""))
+        given = itertools.chain(self._wanted.names, itertools.repeat(""))
         return (name or f"Speaker {number}" for number, name in enumerate(given, 1))

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from speech.formats.segments import Word
+from speech.notices import Notice
 from speech.transcribe.assembly import sentences
 from speech.transcribe.checking import SURELY_SPEECH_S, sure_speech_s
 from speech.transcribe.chunking import Chunk
@@ -18,7 +19,7 @@ _LEAST_WORDS = 4  # shorter replies are often unsure in any language
 _ENOUGH_S = 3.0  # of such sentences and chunks, in a recording that is otherwise clear
 
 
-class Doubt:
+class UnclearSpeech:
     """How much of one recording or stream the model could not make out."""
 
     def __init__(self, advice: str) -> None:
@@ -42,11 +43,11 @@ class Doubt:
         self._short_s += duration_s * (not long)
 
     @property
-    def warnings(self) -> list[str]:
+    def notices(self) -> list[Notice]:
         """One message, or none."""
         unclear_s = self._long_s + self._short_s
         if not self._advice or (self._long_s < _ENOUGH_S and unclear_s <= self._clear_s):
             return []
         start_s = self._starts_s[True in self._starts_s]
         where = f"{unclear_s:.1f} s of speech could not be made out, as at {start_s:.0f} s"
-        return [f"{where}; {self._advice}"]
+        return [Notice("unclear_speech", f"{where}; {self._advice}")]

@@ -1,0 +1,29 @@
+"""Deciding from the VAD's verdicts where speech ends, for files, dictation and wake commands."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from speech.audio.vad import Verdicts, frames_in, runs
+
+
+class Utterance(NamedTuple):
+    """In the VAD's frames."""
+
+    start: int
+    end: int
+    ended: bool  # a whole pause has followed it
+
+
+@dataclass(frozen=True)
+class Endpointer:
+    pause_s: float  # that ends an utterance; a shorter one is part of it
+
+    def utterances(self, speech: Verdicts, start: int = 0) -> list[Utterance]:
+        """Those from the frame `start` on."""
+        pause = frames_in(self.pause_s)
+        spans = ((start + first, start + end) for first, end in runs(speech[start:], pause - 1))
+        return [Utterance(first, end, end + pause <= len(speech)) for first, end in spans]
+
+    def has_ended(self, speech: Verdicts) -> bool:
+        """Whether someone has spoken, and has now paused."""
+        return any(last.ended for last in self.utterances(speech)[-1:])
