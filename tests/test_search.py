@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from speech.decoding.search import Scorer, _largest, beam_search
 from speech.decoding.warping import first_frames
+from speech.engines.attention_times import _median
 
 END = 0
 seeds = st.integers(0, 10_000)
@@ -99,6 +100,12 @@ def test_the_best_of_a_large_vocabulary_are_found(seed, count):
     scores = torch.randn(3, 3001, generator=torch.Generator().manual_seed(seed))
     scores[1, -1], scores[2, 7:12] = 9, scores[2, 7:12] + 9
     assert _largest(scores, count)[1].tolist() == scores.topk(count)[1].tolist()
+
+
+@given(seeds)
+def test_the_median_filter_is_torch_s(seed):
+    rows = torch.randn(7, 50, generator=torch.Generator().manual_seed(seed))
+    assert torch.equal(_median(list(rows)), rows.median(0).values)
 
 
 @given(seeds, st.integers(1, 4), st.integers(1, 6))

@@ -109,6 +109,8 @@ def by_frames(values: Any, *, whole: bool) -> NDArray[Any]:
 
 def to_float(samples: NDArray[Any]) -> Samples:
     """Integers are scaled so that their type's range is ±1."""
+    if samples.dtype == np.float32:  # most codecs' every frame comes this way
+        return samples.astype(np.float32)
     with np.errstate(over="ignore"):
         floats = samples.astype(np.float32)
     if samples.dtype.kind == "f":

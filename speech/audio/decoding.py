@@ -73,12 +73,13 @@ def _frames(
     """Every frame that can be decoded, with a warning if any part could not be."""
     reached_s = 0.0
     decoded = damaged = False
+    ticks_s = [float(each.time_base or 0) for each in container.streams]  # fractions are slow
     try:
         # The stated duration is that of the longest track, so every track's packets count.
         for packet in container.demux():
-            if packet.pts is not None and packet.time_base:
-                end = packet.pts + (packet.duration or 0)
-                reached_s = max(reached_s, float(end * packet.time_base))
+            if (start := packet.pts) is not None:
+                end_s = (start + (packet.duration or 0)) * ticks_s[packet.stream_index]
+                reached_s = max(reached_s, end_s)
             if packet.stream is not stream:
                 continue
             try:
@@ -107,7 +108,7 @@ def _on_the_clock(
         rate, samples = frame.sample_rate, _samples(frame)
         if to_mix and samples.shape[1] > 2:
             samples *= surround_gains([channel.name for channel in frame.layout.channels])
-        gap_s = 0.0 if frame.time is None else frame.time - clock_s
+        gap_s = 0.0 if (time_s := frame.time) is None else time_s - clock_s
         if _CLOCK_TOLERANCE_S < gap_s <= longest_gap_s:
             if kind == "flac":  # it has no gaps, but skips bad frames quietly
                 warn(_DAMAGED)
@@ -132,8 +133,11 @@ def _part(pieces: Iterable[Piece], start_s: float, wanted_s: float) -> Iterator[
 
 def _samples(frame: AudioFrame) -> Samples:
     """(T, channels), scaled to ±1."""
-    dtype = _SAMPLE_TYPES[frame.format.packed.name]
+    kind, length = frame.format.name, frame.samples  # a planar format's name ends in "p"
     buffers: Sequence[Any] = frame.planes  # one for each channel, or one with them interleaved
-    width = 1 if frame.format.is_planar else frame.layout.nb_channels
-    planes = [np.frombuffer(buffer, dtype, frame.samples * width) for buffer in buffers]
-    return to_float(np.concatenate([plane.reshape(-1, width) for plane in planes], 1))
+    dtype, width = (
+        _SAMPLE_TYPES[kind.rstrip("p")],
+        1 if kind[-1] == "p" else frame.layout.nb_channels,
+    )
+    planes = [np.ndarray((length, width), dtype, buffer) for buffer in buffers]
+    return to_float(np.concatenate(planes, 1) if planes[1:] else planes[0])

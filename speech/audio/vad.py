@@ -49,8 +49,8 @@ class _Network(nn.Module):
     def forward(self, frames: Tensor, memory: _Memory | None) -> tuple[Tensor, _Memory]:
         """(T, context + frame) to probabilities, (T,)."""
         padded = nn.functional.pad(frames, (0, _CONTEXT), mode="reflect")
-        windows = padded.unfold(1, 256, 128) * torch.hann_window(256)
-        hidden = torch.fft.rfft(windows).abs()
+        spectrum = torch.fft.rfft(padded.unfold(1, 256, 128) * torch.hann_window(256))
+        hidden = (spectrum.real.square() + spectrum.imag.square()).sqrt_()
         for index, stride in enumerate((1, 2, 2, 1), 1):
             # These convolutions span four steps at most, and are much faster as products.
             hidden = nn.functional.pad(hidden, (0, 0, 1, 1)).unfold(1, 3, stride).flatten(2)

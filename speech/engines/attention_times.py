@@ -30,7 +30,17 @@ def token_starts(weights: Tensor, rows: Tensor, tokens: Tensor, frames: Tensor) 
     affinity, edge = (weights * spread.rsqrt()).mean(2), _MEDIAN_FRAMES // 2
     around = torch.arange(-edge, affinity.shape[2] + edge, device=frames.device).clamp(min=0)
     affinity = affinity.take_along_dim(around.minimum(frames[:, None, None] - 1), 2)
-    return first_frames(affinity.unfold(2, _MEDIAN_FRAMES, 1).median(-1).values, tokens, frames)
+    return first_frames(
+        _median(list(affinity.unfold(2, _MEDIAN_FRAMES, 1).unbind(3))), tokens, frames
+    )
+
+
+def _median(parts: list[Tensor]) -> Tensor:
+    """Of each element, by half of a bubble sort. torch's is made for long rows, and is slow."""
+    for last in range(len(parts) - 1, len(parts) // 2 - 1, -1):
+        for at in range(last):
+            parts[at : at + 2] = parts[at].minimum(parts[at + 1]), parts[at].maximum(parts[at + 1])
+    return parts[len(parts) // 2]
 
 
 def timed_words(

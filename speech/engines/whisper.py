@@ -114,7 +114,7 @@ class WhisperEngine(Engine[WhisperClip]):
         steps = 4 * duration_s + 16 if self.device.type == "cpu" else self._limit(duration_s, 0)
         slots = steps * (decoding.beam_size or _BEAM_SIZE) + len(decoding.initial_prompt or "") / 2
         floats = 2 * config.decoder_layers * config.d_model  # the keys and values of one position
-        attention = 2 * slots * self._watched * positions * size
+        attention = slots * self._watched * positions * size
         return floats * (positions * self.model.precision.itemsize + slots * size) + attention
 
     def encode(self, clips: Sequence[Samples]) -> list[WhisperClip]:

@@ -32,7 +32,8 @@ def choose_device(name: str) -> torch.device:
     device = torch.device(name)
     if device.type == "cuda" and (cause := _fault(device)):
         raise SpeechError(f"the CUDA device {name!r} is not available: {cause}")
-    return device
+    # Each thread has its own current card, so the scheduler's must be told the number.
+    return torch.device("cuda", torch.cuda.current_device()) if name == "cuda" else device
 
 
 @functools.cache  # so that a process that loads several models says it once

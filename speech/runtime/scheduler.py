@@ -89,7 +89,11 @@ class Scheduler:
     """Get one from `scheduler_for`."""
 
     def __init__(self, device: torch.device) -> None:
-        self._on_cpu, self._changed = device.type == "cpu", threading.Condition()
+        self._device, self._on_cpu, self._changed = (
+            device,
+            device.type == "cpu",
+            threading.Condition(),
+        )
         # Oldest first, and each with its longest item first. A finished call keeps no model alive.
         self._calls = weakref.WeakKeyDictionary[Call[Any], list[_Waiting]]()
         self._workers: set[tuple[Urgency | None, int]] = set()
@@ -122,6 +126,8 @@ class Scheduler:
     def _work(self, lane: Urgency | None, number: int) -> None:
         if lane == Urgency.BACKGROUND and sys.platform == "linux":  # where it is the thread's own
             os.nice(_BACKGROUND_NICENESS)
+        if self._device.type == "cuda":
+            torch.cuda.set_device(self._device)
         while True:
             with self._changed:
                 batch = self._changed.wait_for(lambda: self._take(lane, number))

@@ -49,8 +49,9 @@ def group_words(pieces: Sequence[str]) -> list[range]:
             starts.append(pending)
         pending = index + 1
     words: list[range] = []
+    first_letter = next((index for index, piece in enumerate(pieces) if bare(piece)), len(pieces))
     for start, stop in zip(starts, [*starts[1:], len(pieces)], strict=False):
-        if words and not (bare("".join(pieces[start:stop])) and bare("".join(pieces[:start]))):
+        if words and not (bare("".join(pieces[start:stop])) and first_letter < start):
             start = words.pop().start
         words.append(range(start, stop))
     return words
@@ -58,7 +59,7 @@ def group_words(pieces: Sequence[str]) -> list[range]:
 
 def bare(word: str) -> str:
     """The word without case, punctuation or spaces, for comparing."""
-    return "".join(letter for letter in word.casefold() if letter.isalnum())
+    return "".join(filter(str.isalnum, word.casefold()))
 
 
 def is_unspaced(text: str) -> bool:

@@ -1,5 +1,7 @@
 """Holding a model's words against the audio: what it invented, repeated or skipped."""
 
+from statistics import quantiles
+
 import numpy as np
 
 from speech.audio.vad import FRAME_S
@@ -46,7 +48,10 @@ def without_loops(words: list[Word]) -> list[Word]:
         kept.append(word)
         spellings.append(bare(word.word))
         for size in range(1, len(kept) // 2 + 1):
-            if spellings[-size:] != spellings[-2 * size : -size]:
+            if (
+                spellings[-1] != spellings[-1 - size]
+                or spellings[-size:] != spellings[-2 * size : -size]
+            ):
                 continue
             end = len(kept)
             copies = slice(end - size, end), slice(end - 2 * size, end - size)
@@ -59,7 +64,8 @@ def without_loops(words: list[Word]) -> list[Word]:
 
 def _pace_s(words: list[Word]) -> float:
     # The upper quartile, since short words are quick and one word may have absorbed a pause.
-    return float(np.percentile([word.end - word.start for word in words], 75))
+    durations_s = [word.end - word.start for word in words]
+    return quantiles(durations_s, method="inclusive")[2] if words[1:] else durations_s[0]
 
 
 def has_skipped(words: list[Word], chunk: Chunk) -> bool:

@@ -20,11 +20,12 @@ from speech.transcribe.chunking import Chunk
 
 # Evidence is the log-odds of a clip's likeliest language, for each second of speech. An accent or
 # a related language often gives the wrong one odds of 4 to 1, so only what is beyond that counts.
-_DOUBT, _MOST_EVIDENCE, _MOST_WEIGHT_S = math.log(4), 3.0, 6.0
-# So a new language takes over 3 s of clear speech, and one that was heard before over 1.3 s.
-_NEW_COST, _KNOWN_COST = 9.0, 4.0
+_DOUBT, _MOST_EVIDENCE = math.log(4), 3.0
+_CHANGE_COST = 6.0  # so a change takes over 2 s of clear speech, and a short reply makes none
 _VOTE_WEIGHT = 1e-3  # the probabilities themselves decide where the evidence does not
-_RIVAL = 0.1  # a second language this likely may be that of a part of the chunk
+# A second language this likely may be that of a part of the chunk. Lower finds more changes, and
+# encodes more accented speech twice.
+_RIVAL = 0.02
 _UTTERANCES = Endpointer(pause_s=0.25)
 
 
@@ -44,7 +45,7 @@ class Examined:
         speech_s = float(self.chunk.probabilities.sum()) * FRAME_S
         best = min(max(self.odds[self.ranked[0]], 0.5), 1 - 1e-6)
         evidence = min(max(math.log(best / (1 - best)) - _DOUBT, 0), _MOST_EVIDENCE)
-        against = evidence * min(speech_s, _MOST_WEIGHT_S) * (language != self.ranked[0])
+        against = evidence * speech_s * (language != self.ranked[0])
         return against + _VOTE_WEIGHT * speech_s * (1 - self.odds.get(language, 0))
 
 
@@ -71,8 +72,8 @@ class LanguageFollower:
             self._current[channel] = language
             self._spoken_s[language] += sum(word.end - word.start for word in words)
 
-    def languages(self, clips: Sequence[Examined], heard: Iterable[str] = ()) -> list[str]:
-        """That of each of the next clips. `heard` are others that are known to be spoken."""
+    def languages(self, clips: Sequence[Examined]) -> list[str]:
+        """That of each of the next clips."""
         if self._given:
             return [self._given] * len(clips)
         channels = [clip.chunk.channel for clip in clips]
@@ -81,11 +82,7 @@ class LanguageFollower:
         paths: dict[int | None, Iterator[str]] = {}
         for channel in set(channels):
             own = [clip for clip in clips if clip.chunk.channel == channel]
-            start = self._current.get(channel, usual)
-            known = {*self._spoken_s, *heard, *filter(None, [start])}
-            if len(set(path := _viterbi(own, start, known))) > 1:
-                path = _viterbi(own, start, known | set(path))
-            paths[channel] = iter(path)
+            paths[channel] = iter(_viterbi(own, self._current.get(channel, usual)))
         return [next(paths[channel]) for channel in channels]
 
     def parts_to_examine(self, clips: Sequence[Examined]) -> list[list[Chunk]]:
@@ -101,7 +98,7 @@ class LanguageFollower:
         """The clips with their languages. One whose `parts` differ in it is replaced by them."""
         coarse = self.languages(clips)
         pieces = [own or [clip] for clip, own in zip(clips, parts, strict=True)]
-        fine = self.languages(list(itertools.chain(*pieces)), coarse) if any(parts) else coarse
+        fine = self.languages(list(itertools.chain(*pieces))) if any(parts) else coarse
         if len(set(fine)) == 1 == len(set(coarse)):  # and whole clips name it more surely
             return list(map(Spoken, clips, coarse))
         spoken, rest = list[Spoken](), iter(fine)
@@ -122,13 +119,12 @@ def _utterances(chunk: Chunk) -> list[Chunk]:
     return [*parts, chunk.after(cuts[-1])] if cuts else []
 
 
-def _viterbi(clips: Sequence[Examined], start: str | None, known: set[str]) -> list[str]:
-    languages = sorted(_candidates(clips) | known)
-    change = {each: _KNOWN_COST if each in known else _NEW_COST for each in languages}
-    best = {each: (change[each] * (start not in (each, None)), list[str]()) for each in languages}
+def _viterbi(clips: Sequence[Examined], start: str | None) -> list[str]:
+    languages = sorted(_candidates(clips) | {start} if start else _candidates(clips))
+    best = {each: (_CHANGE_COST * (start not in (each, None)), list[str]()) for each in languages}
     for clip in clips:
         least, cheapest = min(best.values())
-        best = {each: min(best[each], (least + change[each], cheapest)) for each in languages}
+        best = {each: min(best[each], (least + _CHANGE_COST, cheapest)) for each in languages}
         best = {each: (cost + clip.cost(each), [*way, each]) for each, (cost, way) in best.items()}
     return min(best.values())[1]
 

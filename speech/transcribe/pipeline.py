@@ -25,7 +25,7 @@ from speech.transcribe.recognition import examine, recognize
 from speech.transcribe.stream import Stream
 
 # A short round brings text soon. A long one is faster, since clips of like length share a batch.
-_SHORT_ROUND_S, _LONG_ROUND_S = 30, 240  # the second at least, and else a batch of the search's
+_SHORT_ROUND_S, _LONG_ROUND_S = 30, 240
 _SHORT_CHUNK_S = 3.75  # a round of shorter chunks ends at as many as it would have of these
 _LANGUAGE_SAMPLE_S = 30
 
@@ -85,7 +85,9 @@ def run(
     has none, so that a recording may be endless.
     """
     engine, opened = model.engine, collections.deque[Stream]()
-    round_s = max(_LONG_ROUND_S, model.batch_size(MAX_CHUNK_S, options.decoding) * MAX_CHUNK_S)
+    round_s: float = _LONG_ROUND_S
+    if engine.device.type != "cpu" or engine.fixed_batch_size:  # enough to fill a search's batch
+        round_s = max(round_s, model.batch_size(MAX_CHUNK_S, options.decoding) * MAX_CHUNK_S)
 
     def fed() -> Iterator[tuple[Stream, float, list[Chunk]]]:
         stream = None
