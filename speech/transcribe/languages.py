@@ -95,17 +95,15 @@ class LanguageFollower:
         ]
 
     def assign(self, clips: Sequence[Examined], parts: Sequence[list[Examined]]) -> list[Spoken]:
-        """The clips with their languages. One whose `parts` differ in it is replaced by them."""
-        coarse = self.languages(clips)
+        """The clips with their languages. One whose `parts` differ in it is replaced by them.
+
+        The others stay whole, since a longer clip names its language more surely.
+        """
         pieces = [own or [clip] for clip, own in zip(clips, parts, strict=True)]
-        fine = self.languages(list(itertools.chain(*pieces))) if any(parts) else coarse
-        if len(set(fine)) == 1 == len(set(coarse)):  # and whole clips name it more surely
-            return list(map(Spoken, clips, coarse))
-        spoken, rest = list[Spoken](), iter(fine)
+        found, kept = iter(self.languages(list(itertools.chain(*pieces)))), []
         for clip, own in zip(clips, pieces, strict=True):
-            said = [next(rest) for _ in own]
-            spoken += map(Spoken, own if len(set(said)) > 1 else [clip], said)
-        return spoken
+            kept += own if len({next(found) for _ in own}) > 1 else [clip]
+        return list(map(Spoken, kept, self.languages(kept)))
 
 
 def _has_rival(clip: Examined, language: str) -> bool:
