@@ -28,7 +28,9 @@ def threads_of_a_new_thread():
 
 
 def submit(scheduler, work, lengths, size=99, kind="work", **call):
-    return scheduler.submit(Call(kind, work, **call), [Item(it, it, size) for it in lengths])
+    return scheduler.submit(
+        Call(kind, work, **{"awaited": True} | call), [Item(it, it, size) for it in lengths]
+    )
 
 
 def hold(scheduler, **call):
@@ -99,6 +101,30 @@ def test_a_shared_batch_is_abandoned_only_by_all_of_its_callers():
     assert answers == [False, True]
     for call in (busy, *calls):
         call.close()
+
+
+def test_a_cancelled_half_of_a_halved_batch_does_not_fail_the_other():
+    (busy, go_on), cancel = hold(GPU), threading.Event()
+
+    def work(values, abandoned):
+        cancel.set()
+        if len(values) > 1:
+            raise torch.OutOfMemoryError
+        assert not abandoned()
+        return values
+
+    left, kept = submit(GPU, work, [2], cancel=cancel), submit(GPU, work, [1])
+    go_on.set()
+    assert (kept.results(), busy.results()) == ([1], [True])
+    left.close()
+
+
+def test_work_sent_ahead_waits_and_shares_no_batch():
+    (busy, go_on), batches = hold(GPU), []
+    ahead, now = submit(GPU, noting(batches), [2], awaited=False), submit(GPU, noting(batches), [1])
+    go_on.set()
+    assert (now.results(), ahead.results(), busy.results()) == ([-1], [-2], [True])
+    assert batches == [[1], [2]]
 
 
 def test_an_error_reaches_its_caller_and_the_worker_goes_on():

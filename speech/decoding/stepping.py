@@ -113,8 +113,8 @@ def _captured(
         if torch.stack([_same(*pair) for pair in pairs]).all():
             return replayed, fixed
         _do_without_graphs("it gave another result")
-    except torch.OutOfMemoryError:
-        raise
+    except torch.OutOfMemoryError:  # a capture cannot use the memory that torch has cached
+        torch.cuda.empty_cache()
     except RuntimeError as error:
         _do_without_graphs(str(error).partition("\n")[0])
     return step, wanted

@@ -21,7 +21,7 @@ Encoded = TypeVar("Encoded")
 UNDETERMINED = "und"  # ISO 639's code, for a model whose language was never named
 
 # A search's batch shares the weights among its clips. On a CPU that is traded against memory.
-_CPU_SEARCH_BYTES, _LEAST_SEARCHED = 192 << 20, 3
+_CPU_SEARCH_BYTES, _LEAST_SEARCHED = 144 << 20, 3
 _GPU_SHARE = 0.5  # of the free memory; the rest is for encoded clips that wait, and for error
 # Beyond these a GPU gains little, and urgent work waits longer. A search's steps are small.
 _MOST_ENCODED, _MOST_SEARCHED = 64, 256

@@ -1,8 +1,8 @@
 """The one queue before a device: it gathers all callers' work into batches, and runs them.
 
 A batch is of one kind of work and one urgency. It starts from the longest item of the oldest call,
-and takes the items nearest to that in length, from any call. No clock is read, so a lone caller
-always gets the same batches.
+and takes the items nearest to that in length, from any call. No clock is read, so a lone caller's
+items always give the same batches.
 
 A GPU has one worker, which takes the most urgent work first. A CPU's batch can last seconds, so
 there each urgency has workers of its own, and the system's priorities hold back the background's.
@@ -150,6 +150,8 @@ class Scheduler:
             return []
         first = min(calls, key=lambda call: (call.urgency, not call.awaited))
         alike = [it for it in calls if (it.kind, it.urgency) == (first.kind, first.urgency)]
+        # Whether work that was sent ahead could join another's would depend on the clock.
+        alike = [it for it in alike if it is first or (it.awaited and first.awaited)]
         longest = self._calls[first][0]
         others = (each for call in alike for each in self._calls[call] if each is not longest)
         batch, most = [longest], longest.item.batch_size
@@ -178,7 +180,7 @@ def _run(batch: list[_Waiting]) -> None:
 
     def work(part: Sequence[_Waiting]) -> list[Any]:
         values = [each.item.value for each in part]
-        return first.work(values, lambda: all(each.call.abandoned for each in part))
+        return first.work(values, lambda: all(each.call.abandoned for each in batch))
 
     try:
         take_share(first.threads, first.workers)

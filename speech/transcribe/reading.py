@@ -114,23 +114,15 @@ def _started(
     first = list(itertools.islice(spans, _LEAST_STRETCHES))
     spans, worthwhile = itertools.chain(first, spans), len(first) == _LEAST_STRETCHES
     begun, held_s = collections.deque[tuple[int, Future[_Stretch] | None, float]](), 0.0
-    try:
-        while True:
-            for number, span in spans if held_s < ahead_s else ():
-                future = submit(_read, span, *how) if span.path and worthwhile else None
-                begun.append((number, future, span.length_s + 1))
-                if (held_s := held_s + span.length_s + 1) >= ahead_s:
-                    break
-            if not begun:
-                return
-            yield begun[0][:2]
-            _, future, length_s = begun.popleft()
-            held_s -= length_s
-            if future:  # it is still waiting if its file is now read in order
-                future.cancel()
-    finally:
-        for future in filter(None, (future for _, future, _ in begun)):
-            future.cancel()
+    for number, span in spans:
+        future = submit(_read, span, *how) if span.path and worthwhile else None
+        begun.append((number, future, span.length_s + 1))
+        held_s += span.length_s + 1
+        while held_s >= ahead_s and begun:
+            held_s -= begun[0][2]
+            yield begun.popleft()[:2]
+    while begun:
+        yield begun.popleft()[:2]
 
 
 def _trusted(
