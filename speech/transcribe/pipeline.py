@@ -25,7 +25,7 @@ from speech.transcribe.recognition import examine, recognize
 from speech.transcribe.stream import Stream
 
 # A short round brings text soon. A long one is faster, since clips of like length share a batch.
-_SHORT_ROUND_S, _LONG_ROUND_S = 30, 240
+_SHORT_ROUND_S, _LONG_ROUND_S = 30, 160
 _SHORT_CHUNK_S = 3.75  # a round of shorter chunks ends at as many as it would have of these
 _LANGUAGE_SAMPLE_S = 30
 
