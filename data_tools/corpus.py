@@ -11,7 +11,8 @@ from speech.data.manifest import Utterance
 from speech.data.pairs import Pair
 from speech.data.screening import Rejects
 from speech.errors import SpeechError
-from speech.files import file_identity
+from speech.files import file_identity, write_lines
+from speech.provenance import Output, request_mark
 
 SPLITS = ("train", "dev", "test")
 _SPLIT_NAMES = {split: split for split in SPLITS} | dict.fromkeys(
@@ -31,7 +32,18 @@ class Request:
     no_speech: str = ""  # a folder
     label_with: str = ""  # a model
     language: str | None = None
+    corpus: str = ""
+    overwrite: bool = False
     rejects: Rejects = field(default_factory=Rejects)
+
+    def output(self, name: str) -> Output:
+        sources = [source.resolve() for source in self.sources]
+        facts = self.corpus, sources, self.parts, self.without, self.no_speech, self.label_with
+        return Output(self.output_dir / name, [request_mark(*facts)], self.overwrite)
+
+    def write_left_out(self) -> None:
+        with self.output("left-out.txt").replacing() as partial:
+            write_lines(partial, self.rejects.lines())
 
     def folders(self, archives: Sequence[Archive] = ()) -> list[Path]:
         """The user's sources, unpacked if need be, or else the publisher's `archives`."""

@@ -6,7 +6,6 @@ from speech.cli.console import progress_bar, report
 from speech.data.manifest import write_manifest
 from speech.data.screening import screen
 from speech.errors import SpeechError
-from speech.files import write_lines
 
 
 def write_speech(found: Corpus, request: Request) -> list[str]:
@@ -38,8 +37,9 @@ def write_speech(found: Corpus, request: Request) -> list[str]:
     lines = []
     for split in SPLITS:
         path, utterances = request.output_dir / f"{split}.jsonl", corpus.get(split, [])
-        write_manifest(path, utterances)
+        with request.output(path.name).replacing() as partial:
+            write_manifest(partial, utterances)
         minutes = sum(utterance.duration_s for utterance in utterances) / 60
         lines.append(f"{path}: {len(utterances)} utterances, {minutes:.1f} min")
-    write_lines(request.output_dir / "left-out.txt", request.rejects.lines())
+    request.write_left_out()
     return lines

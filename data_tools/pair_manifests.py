@@ -6,7 +6,6 @@ from data_tools.corpus import SPLITS, Pairs, Request
 from speech.data.pairs import Pair, write_pairs
 from speech.data.screening import Rejects
 from speech.errors import SpeechError
-from speech.files import write_lines
 from speech.text.normalizers import basic
 
 _SHARE, _MOST = 0.05, 5000  # of the sources, for each split that is held out
@@ -20,8 +19,9 @@ def write_text(found: Pairs, request: Request) -> list[str]:
     if corpus["train"] and not corpus["dev"]:
         _hold_out(corpus, [split for split in ("dev", "test") if not corpus[split]])
     for split in SPLITS:
-        write_pairs(request.output_dir / f"{split}.jsonl", corpus[split])
-    write_lines(request.output_dir / "left-out.txt", request.rejects.lines())
+        with request.output(f"{split}.jsonl").replacing() as partial:
+            write_pairs(partial, corpus[split])
+    request.write_left_out()
     return [f"{request.output_dir / split}.jsonl: {len(corpus[split])} pairs" for split in SPLITS]
 
 

@@ -17,7 +17,6 @@ from speech.cli.console import progress_bar
 from speech.data.manifest import Utterance
 from speech.data.phone_manifest import Aligned, SpokenWord, write_aligned
 from speech.errors import AudioError, SpeechError
-from speech.files import write_lines
 from speech.models.checkpoint import shipped_model
 from speech.models.seq2seq.generation import generate
 from speech.models.seq2seq.model import Seq2Seq
@@ -55,10 +54,11 @@ def write(corpus: Corpus, request: Request) -> list[str]:
                     else:
                         rows.append(Aligned(utterance, result))
             path = request.output_dir / f"{split}.jsonl"
-            write_aligned(path, rows)
+            with request.output(path.name).replacing() as partial:
+                write_aligned(partial, rows)
             minutes = sum(row.utterance.duration_s for row in rows) / 60
             lines.append(f"{path}: {len(rows)} utterances, {minutes:.1f} min")
-    write_lines(request.output_dir / "left-out.txt", request.rejects.lines())
+    request.write_left_out()
     return lines
 
 

@@ -5,6 +5,7 @@ import importlib
 from pathlib import Path
 
 from speech.cli.console import report, show
+from speech.cli.outputs import add_overwrite_argument, replaceable
 from speech.errors import SpeechError
 
 # Each corpus's module and reader. They are imported late, to keep `speech --help` quick.
@@ -46,10 +47,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--no-speech", metavar="DIR", help="for combined: noise and music, to be left unwritten")
     add("--label-with", metavar="MODEL", help="for folder: cuts audio, and writes any missing text")
     add("--language", help="with --label-with (default: detected)")
+    add_overwrite_argument(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    from data_tools.corpus import Request
+    from data_tools.corpus import SPLITS, Request
     from data_tools.manifests import write_speech
     from data_tools.pair_manifests import write_text
 
@@ -72,7 +74,12 @@ def run(args: argparse.Namespace) -> int:
         args.no_speech or "",
         args.label_with or "",
         args.language,
+        args.corpus,
+        args.overwrite,
     )
+    outputs = list(map(request.output, [*(f"{split}.jsonl" for split in SPLITS), "left-out.txt"]))
+    if len(replaceable(outputs)) < len(outputs):  # the splits are of no use apart
+        return 1
     name, reader = _CORPORA[args.corpus].split(".")
     module = importlib.import_module(f"data_tools.{name}")
     write = getattr(module, "write", write_text if args.corpus in _TEXT_CORPORA else write_speech)

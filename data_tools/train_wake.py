@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 from speech.cli.arguments import add_runtime_arguments, positive
 from speech.cli.console import report, show
+from speech.cli.outputs import add_overwrite_argument, replaceable
 from speech.cli.process import start_torch
 from speech.errors import SpeechError
+from speech.provenance import Output, request_mark
 
 if TYPE_CHECKING:
     from data_tools.corpus import Corpus
@@ -37,6 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the model to adapt (default: the shipped one)",
     )
     add("--epochs", type=positive, metavar="N", help="of 600 scenes each (default: 4)")
+    add_overwrite_argument(parser)
     add_runtime_arguments(parser)
 
 
@@ -46,9 +49,13 @@ def run(args: argparse.Namespace) -> int:
     if output.is_dir():
         raise SpeechError(f"--output must name a file, and {output} is a folder")
     output.parent.mkdir(parents=True, exist_ok=True)
+    folders = [it and it.resolve() for it in (args.samples, args.negatives, args.noise)]
+    marks = [request_mark(args.phrase, folders, args.init)]
+    files = [Output(path, marks, args.overwrite) for path in (output, plot)]
+    if len(replaceable(files)) < len(files):
+        return 1
     start_torch(args.threads, training=True)
     from data_tools import wake_clips
-    from speech.evaluation.plots import save
     from speech.evaluation.wake_adaptation import backgrounds, trial
     from speech.evaluation.wake_plots import trade_off_figure
     from speech.models.checkpoint import Checkpoint, shipped_model
@@ -69,7 +76,8 @@ def run(args: argparse.Namespace) -> int:
             return _train(args, phrase, wake_clips.combined(made, samples, others), work)
 
         model = trained(said)
-        model.checkpoint().save(output)
+        with files[0].replacing() as partial:
+            model.checkpoint().save(partial)
         # Each sample is heard by a model that was trained without it.
         folds = []
         for number in range(_FOLDS if said else 0):
@@ -83,7 +91,9 @@ def run(args: argparse.Namespace) -> int:
             "typed phrase": trial(phrase, [(shipped, positives)], (shipped, negatives), noise),
             "this model": trial(own, folds or [(model, positives)], (model, negatives), noise),
         }
-    save(trade_off_figure({name: t.curve for name, t in trials.items()}, phrase.text), plot)
+    figure = trade_off_figure({name: t.curve for name, t in trials.items()}, phrase.text)
+    with files[1].replacing() as partial:
+        figure.savefig(partial, format="png")
     voices = "your samples" if said else "synthetic voices"
     show(f"The GRU alone, on {voices} and on other speech that it was not trained on:\n")
     for name, result in trials.items():

@@ -38,6 +38,17 @@ def read_text(path: Path) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
+class NamedText(str):
+    """A file's text, read once, with its `name` for messages."""
+
+    name: str
+
+    def __new__(cls, path: Path) -> "NamedText":
+        text = super().__new__(cls, read_text(path))
+        text.name = str(path)
+        return text
+
+
 def numbered_lines(path: Path) -> Iterator[tuple[str, str]]:
     """Each line that is not blank, after its place for a message."""
     for number, line in enumerate(read_text(path).split("\n"), 1):

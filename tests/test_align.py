@@ -54,7 +54,7 @@ def test_every_word_is_in_every_format_unless_the_missing_are_omitted(align, tmp
     text = f"Ann Lee (00:01): {TEXTS['river']} [She laughs]\n{ABSENT}\nTom: {TEXTS['train']}"
     status, _, err = align(audio, text, "-f", "all", "-o", "out")
     assert (status, re.findall("not heard .* s: (.*)", err)) == (0, [ABSENT])
-    out = {path.suffix: path.read_text() for path in (tmp_path / "out").iterdir()}
+    out = {path.suffix: path.read_text() for path in (tmp_path / "out").glob("[!.]*")}
     found = [
         out[".txt"],
         json.loads(out[".json"])["text"],

@@ -35,7 +35,9 @@ def place(source, name):
 
 
 def written(folder="out"):
-    files = (path for path in Path(folder).rglob("*") if path.is_file())
+    files = (
+        path for path in Path(folder).rglob("*") if path.is_file() and path.parent.name != ".speech"
+    )
     return {str(path.relative_to(folder)): path.read_text().strip() for path in files}
 
 

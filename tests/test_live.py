@@ -153,7 +153,7 @@ def test_a_slow_machine_is_told_once(recognizer, monkeypatch, capsys, block_s, m
     ticks = iter(range(0, 1000, 2))
     monkeypatch.setattr(time, "monotonic", lambda: next(ticks))
     session = recognizer.live(sample_rate=RATE)
-    dictate._follow(session, [silence(block_s)] * 7, Captions(print), paced=True)
+    dictate._follow(session, [silence(block_s)] * 7, Captions(print), print, paced=True)
     assert capsys.readouterr().err.count("cannot keep up") == messages
 
 

@@ -185,7 +185,9 @@ def test_the_real_model_loses_no_word_between_chunks_and_invents_none(cli):
     soundfile.write("music.wav", np.concatenate([melody(), noise(5)]), RATE)
     inputs = ["long.wav", "music.wav", DATA / "german.ogg"]
     cli("transcribe", *inputs, "--model", "parakeet", "-f", "json", "-o", "out")
-    german, long, music = (json.loads(path.read_bytes()) for path in sorted(Path("out").iterdir()))
+    german, long, music = (
+        json.loads(path.read_bytes()) for path in sorted(Path("out").glob("*.json"))
+    )
     assert len(long["text"].split()) == sum(len(TEXTS[name].split()) for name in names)
     assert (long["language"], long["warnings"], music["text"]) == ("en", [], "")
     assert {segment["language"] for segment in german["segments"]} == {"de"}

@@ -34,7 +34,9 @@ def write(folder, files):
 def prepare(cli, tmp_path):
     def run(corpus, files, *flags):
         write(tmp_path / "source", files)
-        status, _, run.err = cli("prepare", corpus, "--source", "source", "-o", "data", *flags)
+        status, _, run.err = cli(
+            "prepare", corpus, "--source", "source", "-o", "data", "--overwrite", *flags
+        )
         if status:
             return None
         return {s: read_manifest(tmp_path / f"data/{s}.jsonl") for s in ("train", "dev", "test")}
@@ -324,7 +326,17 @@ def test_splits_and_speakers_survive_wrappers_archives_and_separate_sources(cli,
     write(tmp_path / "all/rec", sidecars("train/ann/a", "dev/bo/b", "test/cy/c"))
 
     def prepared(*sources):
-        assert cli("prepare", "folder", "-o", "data", *(f"--source={s}" for s in sources))[0] == 0
+        assert (
+            cli(
+                "prepare",
+                "folder",
+                "-o",
+                "data",
+                "--overwrite",
+                *(f"--source={s}" for s in sources),
+            )[0]
+            == 0
+        )
         found = (toys.rows(tmp_path / f"data/{split}.jsonl") for split in ("train", "dev", "test"))
         return [[row["text"] for row in rows] for rows in found]
 

@@ -216,6 +216,18 @@ def test_other_sites_cannot_post(server, headers, code):
     assert refusal(post(server, b"", headers))[1] == code
 
 
+def test_a_cut_off_upload_is_answered_with_a_warning(server):
+    audio = flac(np.concatenate([spoken("river"), spoken("train")]))
+    audio = audio[: len(audio) * 2 // 3]
+    for kind in ("json", "verbose_json"):
+        (warning,) = transcribe(server, audio, response_format=kind).warnings
+        assert "cut off" in warning
+    raw = client(server).audio.transcriptions.with_raw_response
+    answer = raw.create(model="whisper-1", file=audio, response_format="srt")
+    assert json.loads(answer.headers["x-speech-warnings"]) == [warning]
+    assert transcribe(server).warnings == []
+
+
 def test_other_sites_cannot_open_the_socket(server):
     with pytest.raises(InvalidStatus, match="403"):
         connect(

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from speech.errors import SpeechError
 from speech.formats.segments import Segment, Word
 from speech.formats.subtitles import read_subtitles, retimed
 from speech.formats.transcript import Transcript
@@ -111,3 +112,24 @@ def test_our_own_subtitles_read_back(name, texts):
     words = tuple(Word(f" {text}", start, start + 1, 1) for start, text in enumerate(texts))
     written = Transcript((Segment(words),), "en", len(texts), ()).render(name)
     assert said(written).split() == texts
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        "00:00:0l,600 --> 00:00:04,000",
+        "00:00:02,000 --> 00:00:O4,000",
+        "00:00:02,000 --> 00:00:04,0o0",
+        "00:00:02,000 - 00:00:04,000",
+        "00;00;02,000 --> 00:00:04,000",
+        "00:00:02,000 -->",
+    ],
+)
+def test_a_typo_in_a_cue_s_times_is_named_and_not_taken_for_speech(times):
+    with pytest.raises(SpeechError, match=r"a\.srt, line 6: a cue's times"):
+        read_subtitles(SUBRIP.replace("00:00:02,000 --> 00:00:04,000", times), "a.srt")
+
+
+@pytest.mark.parametrize("text", ["left --> right", "10:30 --> lunch", "I look --> 10:30:00 is it"])
+def test_an_arrow_in_a_cue_s_text_is_text(text):
+    assert text in read_subtitles(SUBRIP.replace("2 < 3", text)).lines

@@ -74,7 +74,7 @@ def test_a_long_file_in_every_format(cli, toy_model, tmp_path):
     soundfile.write(tmp_path / "long.flac", sound, RATE)
     flags = ["--model", toy_model.parent, "--no-vad", "-f", "all", "-o", "out"]
     assert cli("transcribe", "long.flac", *flags)[0] == 0
-    assert len(list((tmp_path / "out").iterdir())) == 5
+    assert len(list((tmp_path / "out").glob("[!.]*"))) == 5
     result = json.loads((tmp_path / "out/long.json").read_text())
     assert result["language"] == "und"
     assert result["text"].count("c") > 20
@@ -103,7 +103,7 @@ def test_ranks_share_the_files_of_evaluate_and_transcribe(cli, toy, toy_model, t
     done = subprocess.run([*TORCHRUN, *command, "--device", "cpu"], capture_output=True, text=True)
     assert done.returncode
     assert done.stderr.count("speech: absent.wav") == 1
-    assert {p.stem for p in (tmp_path / "out").iterdir()} == {p.stem for p in folder.iterdir()}
+    assert {p.stem for p in (tmp_path / "out").glob("[!.]*")} == {p.stem for p in folder.iterdir()}
 
 
 def test_the_report_counts_kinds_and_aligns_the_worst():

@@ -6,8 +6,11 @@ from pathlib import Path
 
 from speech.cli.arguments import add_runtime_arguments
 from speech.cli.console import progress_bar, report, show
-from speech.cli.outputs import add_output_arguments, formats_in, save
+from speech.cli.outputs import add_output_arguments, formats_in, replaceable, save
 from speech.cli.process import start_torch
+from speech.files import NamedText
+from speech.formats.subtitles import read_subtitles
+from speech.provenance import Output, file_mark, request_mark
 
 _MOST_REPORTED = 20
 
@@ -26,10 +29,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    args.text.stat()  # before the model is loaded, which may mean a download
-    formats = formats_in(args)
+    text = NamedText(args.text)  # before the model is loaded, which may mean a download
+    subtitles = read_subtitles(text, text.name)
+    kind = subtitles.kind if subtitles and args.keep_cues else "srt"
+    args.output_format = args.output_format or kind
+    formats, outputs = formats_in(args), dict[str, Output]()
+    if args.output_dir:
+        stem = "stdin" if args.audio == "-" else Path(args.audio).stem
+        marks = [file_mark(args.audio), request_mark(text)]
+        wanted = [Output(args.output_dir / f"{stem}.{it}", marks, args.overwrite) for it in formats]
+        inputs = set(map(os.path.realpath, (args.audio, args.text)))
+        outputs = {it.path.name.rpartition(".")[2]: it for it in replaceable(wanted, inputs)}
+        if not outputs:
+            return 1
     start_torch(args.threads)
-    from speech.transcribe.aligning.aligner import Retimed
     from speech.transcribe.recognizer import load
 
     recognizer = load(args.model, device=args.device)
@@ -41,7 +54,7 @@ def run(args: argparse.Namespace) -> int:
 
         transcript = recognizer.align(
             args.audio,
-            args.text,
+            text,
             language=args.language,
             keep_cues=args.keep_cues,
             omit_missing=args.omit_missing,
@@ -51,15 +64,11 @@ def run(args: argparse.Namespace) -> int:
         report(f"warning: {warning}")
     if (more := len(transcript.warnings) - _MOST_REPORTED) > 0:
         report(f"warning: and {more} more, which the JSON lists")
-    if not args.output_format:
-        formats = (transcript.subtitles.kind if isinstance(transcript, Retimed) else "srt",)
     sizes = {"max_line_width": args.max_line_width, "max_line_count": args.max_line_count}
-    for name in formats:
+    for name in outputs or formats:
         output = transcript.render(name, word_timestamps=True, **sizes)
-        if args.output_dir:
-            stem = "stdin" if args.audio == "-" else Path(args.audio).stem
-            inputs = set(map(os.path.realpath, (args.audio, args.text)))
-            save(args.output_dir / f"{stem}.{name}", output, args.audio, inputs)
+        if outputs:
+            save(outputs[name], output, args.audio)
         else:
             show(output)
-    return 0
+    return int(0 < len(outputs) < len(formats))

@@ -6,21 +6,24 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from speech.cli.arguments import add_runtime_arguments
+from speech.cli.autosave import Autosave
 from speech.cli.captions import Captions, captions
 from speech.cli.console import report
-from speech.cli.outputs import add_output_arguments, formats_in, layout_in, save
+from speech.cli.outputs import add_output_arguments, formats_in, layout_in, replaceable
 from speech.cli.process import start_torch
 from speech.cli.program import Program
 from speech.cli.recognition import add_recognition_arguments, engine_from, keywords_in
 from speech.cli.sources import add_source_arguments, recording_in
 from speech.engines.settings import TASKS
 from speech.errors import SpeechError
+from speech.formats.events import Final
 from speech.formats.transcript import EVERY_FORMAT, render
+from speech.provenance import Output, file_mark
 
 if TYPE_CHECKING:
     from speech.audio.reading import Recording
@@ -49,29 +52,38 @@ def run(args: argparse.Namespace) -> int:
         raise SpeechError("--output-format is that of the saved session, and needs --output-dir")
     formats, recording = formats_in(args), recording_in(args)
     program = None if args.exec is None else Program(args.exec)
+    is_file = recording is not None and not recording.arrives
+    stem = Path(args.input).stem if is_file else time.strftime("dictation-%Y-%m-%d-%H%M%S")
+    marks = [file_mark(args.input if is_file else "-")]
+    paths = [args.output_dir / f"{stem}.{kind}" for kind in formats if args.output_dir]
+    wanted = [Output(path, marks, args.overwrite) for path in paths]
+    # A microphone's session cannot be had again, so it takes another name if it must.
+    outputs = replaceable(wanted, {os.path.realpath(args.input)}) if is_file else wanted
+    if wanted and not outputs:
+        return 1
     start_torch(args.threads)
     from speech.transcribe.recognizer import Recognizer
 
     session = Recognizer(engine_from(args)).live(sample_rate=_RATE, **options)
-    is_file = recording is not None and not recording.arrives
-    stem = Path(args.input).stem if is_file else time.strftime("dictation-%Y-%m-%d-%H%M%S")
+
+    def content(kind: str) -> str | bytes | None:
+        transcript = session.transcript()
+        return render(transcript, kind, layout_in(args), stem) if transcript.duration else None
 
     def on_sentence(text: str) -> None:
         if program:
             program.submit(text, "", wait=True)
 
-    try:
-        # Stopping is how a microphone or a pipe ends. A file that is stopped is incomplete.
-        with _stopping(not is_file) as stop, captions(args.json, on_sentence) as shown:
-            _follow(session, _blocks(recording, args.mic, stop), shown, paced=not is_file)
-    finally:  # whatever went wrong, what was said is kept
-        if args.output_dir and (transcript := session.transcript()).duration:
-            for kind in formats:
-                path = args.output_dir / f"{stem}.{kind}"
-                content = render(transcript, kind, layout_in(args), stem)
-                save(path, content, stem, {os.path.realpath(args.input or "")})
-                report(f"saved {path}")
-    return int(program is not None and not program.finish())
+    # Stopping is how a microphone or a pipe ends. A file that is stopped is incomplete.
+    with (
+        Autosave(outputs, content) as saved,
+        _stopping(not is_file) as stop,
+        captions(args.json, on_sentence) as shown,
+    ):
+        _follow(
+            session, _blocks(recording, args.mic, stop), shown, saved.changed, paced=not is_file
+        )
+    return int((program is not None and not program.finish()) or len(outputs) < len(wanted))
 
 
 def _blocks(
@@ -88,13 +100,20 @@ def _blocks(
 
 
 def _follow(
-    session: "LiveSession", blocks: Iterable["Samples"], shown: Captions, *, paced: bool
+    session: "LiveSession",
+    blocks: Iterable["Samples"],
+    shown: Captions,
+    on_final: Callable[[], None],
+    *,
+    paced: bool,
 ) -> None:
     slow_steps = 0
     for block in blocks:
         started = time.monotonic()
         events = session.feed(block)
         spent_s = time.monotonic() - started
+        if any(isinstance(event, Final) for event in events):
+            on_final()
         for event in events:
             shown.add(event)
         if not session.speaking:

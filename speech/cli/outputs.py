@@ -3,14 +3,15 @@
 import argparse
 import os
 import tempfile
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from pathlib import Path
 
 from speech.cli.arguments import positive
+from speech.cli.console import report
 from speech.errors import SpeechError
-from speech.files import atomic_path
 from speech.formats.cues import LINE_COUNT, LINE_WIDTH
 from speech.formats.writers import FORMATS, Layout
+from speech.provenance import Output
 
 
 def add_output_arguments(
@@ -23,10 +24,16 @@ def add_output_arguments(
     add = group.add_argument
     add("-f", "--output-format", choices=(*formats, "all"), default=usual, help=f"default: {usual}")
     add("-o", "--output-dir", type=Path, metavar="DIR", help=folder_help)
+    add_overwrite_argument(group)
     add("--word-timestamps", action="store_true", help="give each word's times in JSON")
     add("--max-line-width", type=positive, default=LINE_WIDTH, metavar="N", help="in subtitles")
     add("--max-line-count", type=positive, default=LINE_COUNT, metavar="N", help="in subtitles")
     return group
+
+
+def add_overwrite_argument(parser: "argparse._ActionsContainer") -> None:
+    meaning = "also replace files that were edited, or came from elsewhere"
+    parser.add_argument("--overwrite", action="store_true", help=meaning)
 
 
 def formats_in(args: argparse.Namespace) -> tuple[str, ...]:
@@ -47,12 +54,27 @@ def layout_in(args: argparse.Namespace, *, word_timestamps: bool = False) -> Lay
     return Layout(word_timestamps or args.word_timestamps, args.max_line_width, args.max_line_count)
 
 
-def save(path: Path, content: str | bytes, source: str, inputs: Container[str]) -> None:
-    """Write the output of `source`, unless that would replace one of `inputs`, the real paths."""
-    if os.path.realpath(path) in inputs:
-        raise SpeechError(f"{source}: its output, {path}, would replace an input")
+def save(output: Output, content: str | bytes, source: str) -> None:
     try:
-        with atomic_path(path) as partial:
+        with output.replacing() as partial:
             partial.write_bytes(content.encode() if isinstance(content, str) else content)
     except OSError as error:
-        raise SpeechError(f"{source}: cannot write {path}: {error.strerror}") from error
+        raise SpeechError(f"{source}: cannot write {output.path}: {error.strerror}") from error
+
+
+def replaceable(outputs: Sequence[Output], inputs: Container[str] = ()) -> list[Output]:
+    """Those that may be written. The others are named. `inputs` are real paths.
+
+    Beside another recording's output none may, since the two would then pass for one set.
+    """
+    clashes = [
+        f"{it.path}: this output would replace an input"
+        if os.path.realpath(it.path) in inputs
+        else it.clash()
+        for it in outputs
+    ]
+    for clash in filter(None, clashes):
+        report(clash)
+    if any(clash and output.is_foreign for output, clash in zip(outputs, clashes, strict=True)):
+        return []
+    return [output for output, clash in zip(outputs, clashes, strict=True) if not clash]

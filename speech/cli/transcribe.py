@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from speech import ranks
 from speech.cli.arguments import add_runtime_arguments, positive
 from speech.cli.console import progress_bar, report, show
-from speech.cli.outputs import add_output_arguments, formats_in, layout_in, save
+from speech.cli.outputs import add_output_arguments, formats_in, layout_in, replaceable, save
 from speech.cli.process import start_torch
 from speech.cli.recognition import (
     add_recognition_arguments,
@@ -25,6 +25,7 @@ from speech.errors import SpeechError
 from speech.formats.segments import Segment
 from speech.formats.transcript import EVERY_FORMAT, as_json, render
 from speech.formats.writers import STREAMED, one_line, render_stream
+from speech.provenance import Output, file_mark
 from speech.text.words import bare
 from speech.transcribe.options import CHANNEL_MODES
 
@@ -52,7 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--speaker-names", metavar="A,B", help="in order of appearance, or of channels")
 
     add = add_output_arguments(parser, "txt", EVERY_FORMAT).add_argument
-    add("--skip-existing", action="store_true", help="skip files whose outputs are all in DIR")
+    add("--skip-existing", action="store_true", help="write only the outputs that DIR lacks")
     add_runtime_arguments(parser)
 
 
@@ -90,7 +91,7 @@ def _transcribe(args: argparse.Namespace) -> bool:
     problems = list(ranks.share(problems))
     for problem in problems:
         report(problem)
-    failed = bool(problems)
+    failed = bool(problems) or output.clashed
     if not output.inputs:
         return failed
 
@@ -127,8 +128,6 @@ def _place_documents(args: argparse.Namespace, inputs: list["Input"]) -> None:
     if len(inputs) == 1 and not (sys.stdout and sys.stdout.isatty()):
         return
     args.output_dir, paths = Path(), [Path(f"{item.stem}.docx") for item in inputs]
-    if not args.skip_existing and (taken := next(filter(Path.exists, paths), None)):
-        raise SpeechError(f"{taken} exists, and may have been edited; to replace it, add -o .")
     if paths:
         report(f"writing {paths[0]}" + (f" and {len(paths) - 1} more" if paths[1:] else ""))
 
@@ -142,6 +141,8 @@ def _report_dropped(name: str, dropped: Sequence[Segment]) -> None:
 
 
 class _StandardOutput:
+    clashed = False
+
     def __init__(self, args: argparse.Namespace, inputs: list["Input"]) -> None:
         if args.skip_existing:
             raise SpeechError("--skip-existing needs --output-dir")
@@ -169,23 +170,28 @@ class _StandardOutput:
 
 class _Folder:
     def __init__(self, args: argparse.Namespace, inputs: list["Input"]) -> None:
-        self._folder, self._layout = args.output_dir, layout_in(args)
-        self._formats = formats_in(args)
-        self._sources = {os.path.realpath(item.source) for item in inputs}
+        self._layout = layout_in(args)
+        sources = {os.path.realpath(item.source) for item in inputs}
+        self._outputs: dict[Input, list[Output]] = {}
+        formats, skipped, self.clashed = formats_in(args), 0, False
         inputs = list(ranks.share(inputs))  # before skipping, which the other ranks affect
-        self.inputs = [
-            item
-            for item in inputs
-            if not (args.skip_existing and all(map(os.path.isfile, self._paths(item).values())))
-        ]
-        if skipped := len(inputs) - len(self.inputs):
+        for item in inputs:
+            marks = [file_mark(item.source)]
+            paths = (args.output_dir / f"{item.stem}.{name}" for name in formats)
+            wanted = [Output(path, marks, args.overwrite) for path in paths]
+            if args.skip_existing:
+                wanted = [it for it in wanted if not os.path.isfile(it.path) or it.is_foreign]
+            if free := replaceable(wanted, sources):
+                self._outputs[item] = free
+            skipped += not wanted
+            self.clashed |= len(free) < len(wanted)
+        self.inputs = list(self._outputs)
+        if skipped:
             report(f"skipping {skipped} of {len(inputs)} files, which are already transcribed")
-
-    def _paths(self, item: "Input") -> dict[str, Path]:
-        return {name: self._folder / f"{item.stem}.{name}" for name in self._formats}
 
     def write(self, item: "Input", name: str, transcription: "Transcription") -> None:
         transcript = transcription.result()
-        for kind, path in self._paths(item).items():
+        for output in self._outputs[item]:
+            kind = output.path.name.rpartition(".")[2]
             content = render(transcript, kind, self._layout, item.stem.as_posix())
-            save(path, content, item.source, self._sources)
+            save(output, content, item.source)

@@ -11,11 +11,19 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from speech.errors import SpeechError
 from speech.formats.writers import escaped
 from speech.text.words import bare
 
 _TIME = r"(?:\d{1,4}:)?\d{1,2}:\d{1,2}(?:[.,:]\d{1,6})?"
 _TIMING = re.compile(rf"^[ \t]*({_TIME})[ \t]*--?>[ \t]*({_TIME}).*", re.MULTILINE)
+# Two of something like a clock, with an arrow or a dash between them.
+_ROUGH_TIME = r"[OolI]?\d\w{0,3}[:;.,][\w:;.,]{4,16}"
+_MEANT_AS_TIMING = re.compile(
+    rf"^[ \t]*(?:{_ROUGH_TIME}[ \t]*--?>|\S{{0,20}}[ \t]*-->[ \t]*{_ROUGH_TIME}"
+    rf"|\d\d:\d\d:\d\d[,.]\d{{3}}[ \t]*[-=>\u2013\u2014\u2192][- =>\t]*\d\d:\d\d).*",
+    re.MULTILINE,
+)
 _INNER_TIME = re.compile(rf"<({_TIME})>")
 _NUMBER_ABOVE = re.compile(r"^[ \t]*\d+[ \t]*\n\n?\Z", re.MULTILINE)
 _NAME_ABOVE = re.compile(r"(?<=\n\n).+\n\Z")
@@ -64,11 +72,18 @@ class Subtitles:
         return ("WEBVTT\n\n" if kind == "vtt" else "") + "".join(blocks)
 
 
-def read_subtitles(text: str) -> Subtitles | None:
-    """None if `text` is neither format."""
+def read_subtitles(text: str, source: str = "the text") -> Subtitles | None:
+    """None if `text` is neither format. `source` names it in an error."""
     text = re.sub(r"\r\n?", "\n", text).replace("\ufeff", "")
     kind: Literal["srt", "vtt"] = "vtt" if re.match(r"\s*WEBVTT(\s|\Z)", text) else "srt"
     timings = list(_TIMING.finditer(text))
+    numbered = bool(timings) or kind == "vtt" or re.match(r"\s*\d+[ \t]*\n", text)
+    for line in _MEANT_AS_TIMING.finditer(text) if numbered else ():
+        timing = _TIMING.match(line[0])
+        # Whatever runs straight on from the end's digits is a part of it that was mistyped.
+        if not timing or re.match(r"[^\s]", line[0][timing.end(2) :]):
+            place = f"{source}, line {text.count(chr(10), 0, line.start()) + 1}"
+            raise SpeechError(f"{place}: a cue's times cannot be read: {line[0].strip()[:80]!r}")
     if not timings:
         return Subtitles(kind, text, ()) if kind == "vtt" else None
     edges = [0, *itertools.chain.from_iterable(timing.span() for timing in timings), len(text)]

@@ -1,5 +1,6 @@
 """Transcripts in the shapes that OpenAI's audio API answers with."""
 
+import json
 import math
 import zlib
 from collections.abc import AsyncIterator
@@ -26,14 +27,18 @@ class Answer:
     with_languages: bool
 
     def response(self, transcript: Transcript) -> Response:
+        # JSON in ASCII, so that no text can end the header.
+        headers = (
+            {"x-speech-warnings": json.dumps(transcript.warnings)} if transcript.warnings else {}
+        )
         match self.response_format:
             case "text":
                 text = transcript.render("txt") if transcript.turns else f"{transcript.text}\n"
-                return Response(text, media_type="text/plain")
+                return Response(text, headers=headers, media_type="text/plain")
             case "srt":
-                return Response(transcript.render("srt"), media_type="text/plain")
+                return Response(transcript.render("srt"), headers=headers, media_type="text/plain")
             case "vtt":
-                return Response(transcript.render("vtt"), media_type="text/vtt")
+                return Response(transcript.render("vtt"), headers=headers, media_type="text/vtt")
             case "verbose_json":
                 return JSONResponse(self._verbose(transcript))
             case "diarized_json":
@@ -59,14 +64,19 @@ class Answer:
                 yield {"type": "transcript.text.done", **self._plain(update)}
 
     def _plain(self, transcript: Transcript) -> dict[str, Any]:
-        result: dict[str, Any] = {"text": transcript.text}
+        result: dict[str, Any] = {"text": transcript.text, "warnings": transcript.warnings}
         if self.with_languages:
             codes = [transcript.language, *(segment.language for segment in transcript.segments)]
             result["languages"] = [{"code": code} for code in dict.fromkeys(codes) if code]
         return result
 
     def _summary(self, transcript: Transcript) -> dict[str, Any]:
-        return {"task": self.task, "duration": transcript.duration, "text": transcript.text}
+        return {
+            "task": self.task,
+            "duration": transcript.duration,
+            "text": transcript.text,
+            "warnings": transcript.warnings,
+        }
 
     def _verbose(self, transcript: Transcript) -> dict[str, Any]:
         written = "en" if self.task == "translate" else transcript.language or ""

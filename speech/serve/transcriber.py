@@ -128,6 +128,6 @@ def _run(
         if on_update:
             on_update(segment)
     transcript = transcription.result()
-    for warning in upload.warnings:  # most of the answers' formats have no place for one
+    for warning in upload.warnings:
         warning.log()
     return transcript

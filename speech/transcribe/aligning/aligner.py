@@ -15,7 +15,7 @@ from speech.engines.engine import UNDETERMINED
 from speech.engines.scheduled import ScheduledEngine
 from speech.engines.settings import Decoding
 from speech.errors import SpeechError
-from speech.files import read_text
+from speech.files import NamedText
 from speech.formats.segments import AlignedWord, Segment
 from speech.formats.subtitles import Subtitles, read_subtitles
 from speech.formats.transcript import Transcript
@@ -53,8 +53,9 @@ def align(
     keep_cues: bool,
     omit_missing: bool,
 ) -> Transcript:
-    name, content = ("the text", text) if isinstance(text, str) else (text, read_text(Path(text)))
-    subtitles = read_subtitles(content)
+    content = text if isinstance(text, str) else NamedText(Path(text))
+    name = content.name if isinstance(content, NamedText) else "the text"
+    subtitles = read_subtitles(content, name)
     if keep_cues and not subtitles:
         raise SpeechError(f"{name} has no cues to keep: it is not SRT or WebVTT")
     words = written_words("\n".join(subtitles.lines) if subtitles else content)
@@ -132,7 +133,7 @@ class _Resumed(Recording):
 
 
 def _hint(text: str | os.PathLike[str], hearing: Hearing) -> str:
-    if isinstance(text, str) and os.path.isfile(text):
+    if type(text) is str and os.path.isfile(text):
         return "; to read the text from a file, pass a Path"
     if isinstance(hearing, WordHearing) and hearing.letters:
         return f"; if it is, name its language (heard as {hearing.language}) or a larger model"
