@@ -89,11 +89,8 @@ class Scheduler:
     """Get one from `scheduler_for`."""
 
     def __init__(self, device: torch.device) -> None:
-        self._device, self._on_cpu, self._changed = (
-            device,
-            device.type == "cpu",
-            threading.Condition(),
-        )
+        self._device, self._on_cpu = device, device.type == "cpu"
+        self._changed = threading.Condition()
         # Oldest first, and each with its longest item first. A finished call keeps no model alive.
         self._calls = weakref.WeakKeyDictionary[Call[Any], list[_Waiting]]()
         self._workers: set[tuple[Urgency | None, int]] = set()
@@ -124,8 +121,8 @@ class Scheduler:
         return call
 
     def _work(self, lane: Urgency | None, number: int) -> None:
-        if lane == Urgency.BACKGROUND and sys.platform == "linux":  # where it is the thread's own
-            os.nice(_BACKGROUND_NICENESS)
+        if lane == Urgency.BACKGROUND:
+            lower_priority()
         if self._device.type == "cuda":
             torch.cuda.set_device(self._device)
         while True:
@@ -191,6 +188,12 @@ def _run(batch: list[_Waiting]) -> None:
     else:
         for each, result in results:
             each.future.set_result(result)
+
+
+def lower_priority() -> None:
+    """Of the calling thread, for good. Only on Linux does a thread have its own."""
+    if sys.platform == "linux":
+        os.nice(max(0, _BACKGROUND_NICENESS - os.nice(0)))
 
 
 def scheduler_for(device: torch.device) -> Scheduler:

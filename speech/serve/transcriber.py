@@ -1,7 +1,6 @@
 """Clients' recordings, on their way to the scheduler that they share with live sessions."""
 
 import asyncio
-import contextlib
 import threading
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -15,7 +14,7 @@ from speech.errors import AudioError
 from speech.formats.segments import Segment
 from speech.formats.transcript import Transcript
 from speech.notices import Notice
-from speech.runtime.scheduler import Urgency
+from speech.runtime.scheduler import Urgency, lower_priority
 from speech.serve.limits import ConcurrencyLimit, Limits
 from speech.serve.live import Live
 from speech.serve.upload import Upload
@@ -52,8 +51,10 @@ class Transcriber:
         self.places = ConcurrencyLimit(limits.queue, "recordings")
         self.live = Live(engine, limits.live)
         self._defaults, self._speaker_model = defaults, speaker_model
-        self._long = asyncio.Semaphore(_CPU_LONG if engine.device.type == "cpu" else _GPU_LONG)
-        self._threads = ThreadPoolExecutor(limits.queue, "speech-request")  # these read, and wait
+        # These threads read and check, and wait for the scheduler.
+        self._threads = ThreadPoolExecutor(limits.queue, "speech-request")
+        count = _CPU_LONG if engine.device.type == "cpu" else _GPU_LONG
+        self._background = ThreadPoolExecutor(count, "speech-long-request", lower_priority)
         self.options()
 
     def options(self, hotwords: Sequence[str] = (), **given: Any) -> Options:
@@ -82,14 +83,10 @@ class Transcriber:
             self.limits.check_duration(stated_s)
             if on_update:
                 on_update(Progress(0, stated_s))
-            is_long = stated_s > _SHORT_S
-            model = ScheduledEngine(
-                self.engine, Urgency.BACKGROUND if is_long else Urgency.ORDINARY, cancel
-            )
-            async with self._long if is_long else contextlib.nullcontext():
-                return await loop.run_in_executor(
-                    self._threads, _run, model, upload, options, on_update
-                )
+            model, threads = ScheduledEngine(self.engine, cancel=cancel), self._threads
+            if stated_s > _SHORT_S:
+                model.urgency, threads = Urgency.BACKGROUND, self._background
+            return await loop.run_in_executor(threads, _run, model, upload, options, on_update)
         except AudioError:
             self.limits.check_duration(upload.duration_s)
             raise
