@@ -199,7 +199,7 @@ def test_speakers_are_named_in_the_page_and_in_its_downloads(page, monkeypatch):
     name = f"Zoë {MARKUP}"
     page.get_by_label("Name of Speaker 1").fill(name)
     expect(page.locator(".speaker")).to_have_text([name, "Speaker 2", name])
-    assert [options.speakers for options in asked] == [2]
+    assert [options.speakers.count for options in asked] == [2]
     assert page.locator("img").count() == 0
     with downloaded(page, "DOCX").path().open("rb") as file:
         assert docx.Document(file).paragraphs[2].text == f"{name} [00:00:01] line2"

@@ -104,9 +104,11 @@ def test_the_command_writes_documents_and_turns(cli, talk, monkeypatch, tmp_path
     assert cli(*command, "docx", "--speakers", 2, "--speaker-names", "Ann, Bo")[0] == 0
     document = docx.Document(io.BytesIO((tmp_path / "a talk.docx").read_bytes()))
     assert [paragraph.runs[0].text for paragraph in document.paragraphs] == ["Ann ", "Bo "] * 2
+    document.add_paragraph("A note.")
+    document.save(tmp_path / "a talk.docx")
     status, _, err = cli(*command, "docx")
     assert status == 1
-    assert "may have been edited" in err
+    assert "has been changed" in err
 
 
 def test_evaluate_scores_turns(cli, talk, tmp_path):

@@ -209,7 +209,9 @@ def test_dates_are_said_rightly_and_test_dates_are_unseen(tmp_path):
 def prepare(cli, tmp_path):
     def run(corpus, files):
         write(tmp_path / "source", files)
-        status, _, run.err = cli("prepare", corpus, "--source", "source", "-o", "data")
+        status, _, run.err = cli(
+            "prepare", corpus, "--overwrite", "--source", "source", "-o", "data"
+        )
         assert status == 0, run.err
         found = (toys.rows(tmp_path / f"data/{split}.jsonl") for split in ("train", "dev", "test"))
         return [[(row["source"], row["target"]) for row in rows] for rows in found]
@@ -283,5 +285,6 @@ def test_pairs_keep_their_splits_and_their_first_rows(prepare):
 def test_prepare_never_replaces_its_source(cli, tmp_path):
     rows = [{"source": letter, "target": "x", "note": 1} for letter in "abc"]
     path = toys.write_rows(tmp_path / "train.jsonl", rows)
-    assert "would replace" in cli("prepare", "pairs", "--source", ".", "-o", tmp_path)[2]
+    command = "prepare", "pairs", "--source", ".", "-o", tmp_path, "--overwrite"
+    assert "would replace" in cli(*command)[2]
     assert toys.rows(path) == rows
