@@ -18,9 +18,12 @@ from speech.errors import SpeechError
 _COMMANDS = {
     "transcribe": ("speech.cli.transcribe", "turn audio and video files into text or subtitles"),
     "align": ("speech.cli.align", "find the times of a transcript that you already have"),
+    "edit": ("speech.cli.edit", "correct a transcript in the browser while its audio plays"),
+    "convert": ("speech.cli.convert", "write a transcript or subtitles in another format"),
     "dictate": ("speech.cli.dictate", "show words as they are spoken, from a microphone or a pipe"),
     "listen": ("speech.cli.listen", "wait for a wake phrase, and transcribe the command after it"),
     "serve": ("speech.cli.serve", "offer OpenAI's audio API, Wyoming and a web page"),
+    "download": ("speech.cli.download", "fetch and prepare models for use without a network"),
     "devices": ("speech.cli.devices", "list the microphones"),
     "train": ("speech.cli.train", "train a model from a recipe or a config file"),
     "evaluate": ("speech.cli.evaluate", "score a model on a manifest, or compare two"),
