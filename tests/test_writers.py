@@ -29,11 +29,10 @@ def test_each_format():
 
 
 def test_json_has_the_shape_of_openai_whisper():
-    found = json.loads(transcript("Grüße!").render("json", word_timestamps=True))
+    found = json.loads(transcript("Grüße!").render("json"))
     words = [{"word": " Grüße!", "start": 1, "end": 2, "probability": 0.5}]
     assert (found["text"], found["language"]) == ("Grüße!", "en")
     assert found["segments"] == [{"id": 0, "start": 1, "end": 2, "text": " Grüße!", "words": words}]
-    assert "words" not in json.loads(transcript("a").render("json"))["segments"][0]
 
 
 def test_an_empty_transcript_is_valid_in_every_format():

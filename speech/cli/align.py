@@ -24,15 +24,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--keep-cues", action="store_true", help="change only the times of an SRT or VTT file")
     add("--omit-missing", action="store_true", help="leave out the words that were not heard")
     add_output_arguments(parser, "srt")
-    parser.set_defaults(output_format=None)  # with --keep-cues, it is the text's own
     add_runtime_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     text = NamedText(args.text)  # before the model is loaded, which may mean a download
     subtitles = read_subtitles(text, text.name)
-    kind = subtitles.kind if subtitles and args.keep_cues else "srt"
-    args.output_format = args.output_format or kind
+    if subtitles and args.keep_cues:
+        args.usual_format = subtitles.kind
     formats, outputs = formats_in(args), dict[str, Output]()
     if args.output_dir:
         stem = "stdin" if args.audio == "-" else Path(args.audio).stem

@@ -5,6 +5,7 @@ import os
 import tempfile
 from collections.abc import Container, Sequence
 from pathlib import Path
+from typing import Any
 
 from speech.cli.arguments import positive
 from speech.cli.console import report
@@ -12,6 +13,11 @@ from speech.errors import SpeechError
 from speech.formats.cues import LINE_COUNT, LINE_WIDTH
 from speech.formats.writers import FORMATS, Layout
 from speech.provenance import Output
+
+
+class _Repeated(argparse.Action):
+    def __call__(self, parser: object, args: argparse.Namespace, value: Any, *_: Any) -> None:
+        args.output_format, args.output_formats = value, (*args.output_formats, value)
 
 
 def add_output_arguments(
@@ -22,10 +28,13 @@ def add_output_arguments(
 ) -> "argparse._ArgumentGroup":
     group = parser.add_argument_group("output")
     add = group.add_argument
-    add("-f", "--output-format", choices=(*formats, "all"), default=usual, help=f"default: {usual}")
+    meaning = f"may be repeated (default: {usual})"
+    add("-f", "--output-format", choices=(*formats, "all"), action=_Repeated, help=meaning)
+    parser.set_defaults(output_format=usual, output_formats=(), usual_format=usual)
     add("-o", "--output-dir", type=Path, metavar="DIR", help=folder_help)
     add_overwrite_argument(group)
-    add("--word-timestamps", action="store_true", help="give each word's times in JSON")
+    # JSON always has words. Scripts that were written for openai-whisper pass this.
+    add("--word-timestamps", action="store_true", help=argparse.SUPPRESS)
     add("--max-line-width", type=positive, default=LINE_WIDTH, metavar="N", help="in subtitles")
     add("--max-line-count", type=positive, default=LINE_COUNT, metavar="N", help="in subtitles")
     return group
@@ -36,8 +45,17 @@ def add_overwrite_argument(parser: "argparse._ActionsContainer") -> None:
     parser.add_argument("--overwrite", action="store_true", help=meaning)
 
 
+def chosen_formats(args: argparse.Namespace) -> tuple[str, ...]:
+    """Each once, in the order given, or else the command's usual one."""
+    names = args.output_formats or [args.usual_format]
+    return tuple(
+        dict.fromkeys(it for name in names for it in (FORMATS if name == "all" else [name]))
+    )
+
+
 def formats_in(args: argparse.Namespace) -> tuple[str, ...]:
-    """Also makes the output folder, so that no work is done for nothing."""
+    """The chosen ones. Also makes the output folder, so that no work is done for nothing."""
+    formats = chosen_formats(args)
     if folder := args.output_dir:
         try:
             folder.mkdir(parents=True, exist_ok=True)
@@ -45,13 +63,14 @@ def formats_in(args: argparse.Namespace) -> tuple[str, ...]:
         except OSError as error:
             cause = "it is a file" if folder.is_file() else error.strerror
             raise SpeechError(f"cannot write in {folder}: {cause}") from error
-    elif args.output_format == "all":
-        raise SpeechError("--output-format all needs --output-dir")
-    return FORMATS if args.output_format == "all" else (args.output_format,)
+    elif len(formats) > 1:
+        asked = "--output-format all" if "all" in args.output_formats else "more than one format"
+        raise SpeechError(f"{asked} needs --output-dir")
+    return formats
 
 
-def layout_in(args: argparse.Namespace, *, word_timestamps: bool = False) -> Layout:
-    return Layout(word_timestamps or args.word_timestamps, args.max_line_width, args.max_line_count)
+def layout_in(args: argparse.Namespace) -> Layout:
+    return Layout(args.max_line_width, args.max_line_count)
 
 
 def save(output: Output, content: str | bytes, source: str) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from speech.formats.cues import is_right_to_left
-from speech.formats.segments import Segment, speaker_label
+from speech.formats.segments import Segment, speaker_label, without_omitted
 from speech.formats.writers import one_line
 
 _PAUSE_S = 2.0  # ends a paragraph, if there are no speakers to do so
@@ -23,7 +23,7 @@ class Paragraph:
 
 def paragraphs(segments: Iterable[Segment]) -> Iterator[Paragraph]:
     held: list[Segment] = []
-    for segment in segments:
+    for segment in without_omitted(segments):
         if held and _ends_before(held, segment):
             yield _paragraph(held)
             held = []

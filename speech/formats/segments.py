@@ -1,16 +1,21 @@
 """Timed words and segments. Times are seconds from the start of the recording."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 
 
 @dataclass(frozen=True, slots=True)
 class Word:
-    """`word` keeps its punctuation and the space before it, so that words join with no glue."""
+    """`word` keeps its punctuation and the space before it, so that words join with no glue.
+
+    An `omitted` word is a filler or a stutter, which was said but is no part of the text.
+    """
 
     word: str
     start: float
     end: float
     probability: float
+    omitted: bool = field(default=False, kw_only=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +33,7 @@ class Segment:
     channel: int | None = None
     language: str | None = None
     speaker: str | None = None
+    model: str | None = None  # that wrote it
 
     @property
     def start(self) -> float:
@@ -39,7 +45,7 @@ class Segment:
 
     @property
     def text(self) -> str:
-        return "".join(word.word for word in self.words).strip()
+        return joined(self.words).strip()
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +56,24 @@ class Turn:
     end: float
     speaker: str
     channel: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    start: float
+    end: float
+
+
+def joined(words: Iterable[Word]) -> str:
+    """Their text, with the space before it."""
+    return "".join(word.word for word in words if not word.omitted)
+
+
+def without_omitted(segments: Iterable[Segment]) -> Iterator[Segment]:
+    """What a reader is shown. A segment that is all fillers is left out."""
+    for segment in segments:
+        if kept := tuple(word for word in segment.words if not word.omitted):
+            yield replace(segment, words=kept)
 
 
 def speaker_label(segment: Segment) -> str | None:

@@ -1,15 +1,16 @@
 """What transcribing one recording gives back."""
 
 import json
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, asdict, dataclass, field
 from typing import Any, Literal, overload
 
 from speech.errors import SpeechError
 from speech.formats.cues import LINE_COUNT, LINE_WIDTH
 from speech.formats.documents import markdown, word_document
 from speech.formats.rttm import rttm_lines
-from speech.formats.segments import Segment, Turn, speaker_label
-from speech.formats.writers import FORMATS, Layout, json_entry, render_stream
+from speech.formats.segments import Segment, Span, Turn, joined, speaker_label
+from speech.formats.writers import FORMATS, Layout, json_words, render_stream
 
 EVERY_FORMAT = (*FORMATS, "md", "docx", "rttm")
 
@@ -24,10 +25,16 @@ class Transcript:
     warnings: tuple[str, ...] = ()
     dropped: tuple[Segment, ...] = ()  # what the model wrote where nobody seems to speak
     turns: tuple[Turn, ...] = ()  # with `speakers`: who speaks when, by the sound
+    _: KW_ONLY
+    untranscribed: tuple[Span, ...] = ()  # clear speech for which no words were found
+    file: str | None = None  # the recording, as it was named
+    model: str | None = None  # its name, with its revision
+    version: str | None = None  # of this package
+    options: Mapping[str, Any] = field(default_factory=dict, hash=False)  # values that JSON holds
 
     @property
     def text(self) -> str:
-        return "".join(word.word for segment in self.segments for word in segment.words).strip()
+        return "".join(joined(segment.words) for segment in self.segments).strip()
 
     @overload
     def render(  # type: ignore[overload-overlap]
@@ -54,13 +61,13 @@ class Transcript:
         max_line_count: int = LINE_COUNT,
         name: str = "audio",
     ) -> str | bytes:
-        """What `speech transcribe` writes in that format. Only JSON can hold word times.
+        """What `speech transcribe` writes in that format. JSON always has the words' times.
 
         "docx" gives bytes. `name` is the recording's, for its title and for RTTM's second field.
         """
         if min(max_line_width, max_line_count) < 1:
             raise SpeechError("max_line_width and max_line_count must be 1 or more")
-        layout = Layout(word_timestamps, max_line_width, max_line_count)
+        layout = Layout(max_line_width, max_line_count)
         return render(self, output_format, layout, name)
 
 
@@ -69,7 +76,9 @@ def render(transcript: Transcript, output_format: str, layout: Layout, name: str
         choices = ", ".join(EVERY_FORMAT)
         raise SpeechError(f"the format must be one of {choices}, not {output_format!r}")
     if output_format == "json":
-        return json.dumps(as_json(transcript, layout), ensure_ascii=False) + "\n"
+        # The error handler spells a file name's undecodable bytes just as JSON would.
+        text = json.dumps(as_json(transcript), ensure_ascii=False)
+        return text.encode(errors="backslashreplace").decode() + "\n"
     if output_format == "docx":
         return word_document(transcript.segments, name)
     if output_format == "md":
@@ -85,17 +94,34 @@ def _turn(segment: Segment) -> Turn:
     return Turn(segment.start, segment.end, speaker, segment.channel)
 
 
-def as_json(transcript: Transcript, layout: Layout) -> dict[str, Any]:
-    """The shape that openai-whisper writes, whose segment texts keep their leading space."""
-    segments = [
-        {"id": index} | json_entry(segment, layout.word_timestamps)
-        for index, segment in enumerate(transcript.segments)
-    ]
-    return {
+def as_json(transcript: Transcript, layout: Layout | None = None) -> dict[str, Any]:
+    """All of it, in the shape that openai-whisper writes. `json_reader` reads it back."""
+    return _given(file=transcript.file) | {
         "text": transcript.text,
         "language": transcript.language,
         "duration": transcript.duration,
-        "segments": segments,
-        "dropped": [json_entry(segment, False) for segment in transcript.dropped],
+        "segments": [{"id": n} | json_segment(it) for n, it in enumerate(transcript.segments)],
+        "turns": [_given(**asdict(turn)) for turn in transcript.turns],
+        "dropped": list(map(json_segment, transcript.dropped)),
+        "untranscribed": list(map(asdict, transcript.untranscribed)),
         "warnings": list(transcript.warnings),
+        **_given(model=transcript.model, version=transcript.version),
+        **_given(options=dict(transcript.options) or None),
     }
+
+
+def json_segment(segment: Segment) -> dict[str, Any]:
+    return _given(
+        start=segment.start,
+        end=segment.end,
+        text=joined(segment.words),
+        language=segment.language,
+        speaker=segment.speaker,
+        channel=segment.channel,
+        model=segment.model,
+        words=json_words(segment.words),
+    )
+
+
+def _given(**values: Any) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if value is not None}

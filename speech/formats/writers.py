@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from speech.formats.cues import LINE_COUNT, LINE_WIDTH, cues
-from speech.formats.segments import Segment, Word, speaker_label
+from speech.formats.segments import Segment, Word, speaker_label, without_omitted
 
 FORMATS = ("txt", "srt", "vtt", "tsv", "json")
 
@@ -16,32 +16,21 @@ _WORD_JOINER = "\u2060"  # invisible
 
 @dataclass(frozen=True)
 class Layout:
-    word_timestamps: bool = False
     line_width: int = LINE_WIDTH
     line_count: int = LINE_COUNT
 
 
 def render_stream(segments: Iterable[Segment], output_format: str, layout: Layout) -> Iterator[str]:
     """The pieces of txt, srt, vtt or tsv, each as soon as its segment has come."""
-    return STREAMED[output_format](segments, layout)
-
-
-def json_entry(segment: Segment, with_words: bool) -> dict[str, Any]:
-    text = "".join(word.word for word in segment.words)
-    entry = {"start": segment.start, "end": segment.end, "text": text}
-    if segment.language is not None:
-        entry["language"] = segment.language
-    if segment.speaker is not None:
-        entry["speaker"] = segment.speaker
-    if segment.channel is not None:
-        entry["channel"] = segment.channel
-    if with_words:
-        entry["words"] = json_words(segment.words)
-    return entry
+    return STREAMED[output_format](without_omitted(segments), layout)
 
 
 def json_words(words: Iterable[Word]) -> list[dict[str, Any]]:
-    return [asdict(word) | {"probability": round(word.probability, 4)} for word in words]
+    entries = [asdict(word) | {"probability": round(word.probability, 4)} for word in words]
+    for entry in entries:
+        if not entry["omitted"]:
+            del entry["omitted"]
+    return entries
 
 
 def one_line(text: str) -> str:
