@@ -63,6 +63,14 @@ def test_two_voices_are_found_and_no_word_changes(recognizer, talk):
     assert shipped_model("speakers").stat().st_size < 4_000_000
 
 
+def test_known_voices_are_named_and_a_stranger_keeps_a_number(recognizer, talk, tmp_path):
+    soundfile.write(tmp_path / "Zoe\u0308  Ng.flac", joined(deep("kitchen"), deep("garden")), RATE)
+    (tmp_path / "notes.txt").write_text("Not a voice.")
+    found = recognizer.transcribe(talk, language="en", voices=tmp_path)
+    assert speakers(found) == ["Speaker 1", "Zoë Ng"] * 2
+    assert {turn.speaker for turn in found.turns} == {"Speaker 1", "Zoë Ng"}
+
+
 def test_one_voice_stays_one_and_silence_has_none(recognizer):
     options = {"sample_rate": RATE, "language": "en", "speakers": "auto"}
     assert speakers(recognizer.transcribe(joined(*map(spoken, NAMES)), **options)) == ["Speaker 1"]

@@ -8,6 +8,7 @@ from typing import Any, Literal, TypedDict
 
 from speech.engines.settings import Decoding, listed
 from speech.errors import SpeechError
+from speech.transcribe.speakers.voices import Voice, Voices, known_voices
 
 CHANNEL_MODES = ("mix", "each")
 MAX_SPEAKERS = 100
@@ -29,6 +30,7 @@ class Keywords(TypedDict, total=False):
     speakers: int | Literal["auto"] | None
     speaker_names: Sequence[str]
     speaker_model: str | os.PathLike[str] | None
+    voices: Voices | None
     word_timestamps: bool  # faster-whisper's switch; here words always have times
     progress: OnProgress | None
     cancel: threading.Event | None
@@ -48,6 +50,7 @@ class Speakers:
     count: int | str | None = None  # or "auto"; None leaves them untold
     names: Sequence[str] = ()  # of the speakers, or else of the channels; an empty one skips one
     model: str | os.PathLike[str] | None = None
+    voices: Sequence[Voice] = ()
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,7 @@ class Options:
         speakers: int | str | None = None,
         speaker_names: Sequence[str] = (),
         speaker_model: str | os.PathLike[str] | None = None,
+        voices: Voices | None = None,
         **decoding: Any,
     ) -> "Options":
         """From the user's keywords, which it checks."""
@@ -76,7 +80,8 @@ class Options:
         names = listed(speaker_names)
         while names and not names[-1]:
             names.pop()
-        if speakers is None and (speaker_model or (names and channels == "mix")):
+        known = () if voices is None else known_voices(voices)
+        if speakers is None and (speaker_model or known or (names and channels == "mix")):
             speakers = "auto"
         counts = {str(count): count for count in range(1, MAX_SPEAKERS + 1)}
         if speakers not in (None, "auto") and str(speakers) not in counts:
@@ -85,5 +90,5 @@ class Options:
             raise SpeechError(f"there are {len(names)} speaker names, but speakers is {speakers}")
         if len(set(filter(None, names))) < len(list(filter(None, names))):
             raise SpeechError("two speakers cannot have the same name")
-        told = Speakers(counts.get(str(speakers), speakers), tuple(names), speaker_model)
+        told = Speakers(counts.get(str(speakers), speakers), tuple(names), speaker_model, known)
         return cls(Decoding(**decoding), Selection(vad, channels == "mix", track), told)

@@ -87,12 +87,16 @@ class OnnxEmbedder:
                 f"shape (batch, frames, {_BANDS}), not {tuple(first.shape)}"
             )
         self._input = first.name
+        # 3D-Speaker's own export has this input, and sherpa-onnx's has this metadata.
+        framework = self._session.get_modelmeta().custom_metadata_map.get("framework")
+        self._is_3d_speaker = framework == "3d-speaker" or first.name == "feature"
 
     def __call__(
         self, windows: Sequence[Samples], stretches: Sequence[tuple[int, Steps]]
     ) -> Vectors:
         margin = (_FRAME - STEP) // 2
-        banks = [filter_banks(torch.from_numpy(np.pad(it, margin))).numpy() for it in windows]
+        wholes = (torch.from_numpy(np.pad(it, margin)) for it in windows)
+        banks = [filter_banks(it, as_3d_speaker=self._is_3d_speaker).numpy() for it in wholes]
         vectors = []
         for window, steps in stretches:
             chosen = banks[window][np.resize(steps, max(len(steps), _FEWEST_FRAMES))]
@@ -101,12 +105,19 @@ class OnnxEmbedder:
         return torch.nn.functional.normalize(torch.from_numpy(np.stack(vectors))).numpy()
 
 
-def filter_banks(samples: Tensor) -> Tensor:
-    """Kaldi's log-mel energies with a Hamming window and no dither, (T, 80)."""
-    frames = (samples * 32768).unfold(0, _FRAME, STEP)
+def filter_banks(samples: Tensor, *, as_3d_speaker: bool = False) -> Tensor:
+    """Kaldi's log-mel energies with no dither, (T, 80), as a model had them in training.
+
+    WeSpeaker takes 16-bit values and a Hamming window, and 3D-Speaker takes -1 to 1 and Povey's.
+    """
+    if as_3d_speaker:
+        window = torch.hann_window(_FRAME, periodic=False) ** 0.85
+    else:
+        window = 32768 * torch.hamming_window(_FRAME, periodic=False)
+    frames = samples.unfold(0, _FRAME, STEP)
     frames = frames - frames.mean(1, keepdim=True)
     frames = frames - 0.97 * torch.cat([frames[:, :1], frames[:, :-1]], 1)
-    spectrum = torch.fft.rfft(frames * torch.hamming_window(_FRAME, periodic=False), _FFT)
+    spectrum = torch.fft.rfft(frames * window, _FFT)
     energies: Tensor = spectrum.abs().square() @ _kaldi_filters().T
     return energies.clamp(min=torch.finfo().eps).log()
 

@@ -1,10 +1,9 @@
 """Giving one recording's segments their speakers, as the options ask."""
 
-import itertools
 import math
 import os
 from bisect import bisect
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 
 from speech.audio.resampling import Samples
@@ -14,6 +13,7 @@ from speech.transcribe.options import Speakers
 from speech.transcribe.speakers.attribution import attributed, joined
 from speech.transcribe.speakers.clustering import speakers_of
 from speech.transcribe.speakers.diarizer import Diarizer, Piece, load_speaker_models
+from speech.transcribe.speakers.naming import recognized, sample_pieces
 
 
 class Labeller:
@@ -25,6 +25,11 @@ class Labeller:
         self._rate, self._urgency = model.engine.sample_rate, model.urgency
         name = os.fspath(wanted.model or "speakers")
         self._models = load_speaker_models(name, model.engine.device) if wanted.count else None
+        self._known = {
+            voice.name: sample_pieces(voice, self._models, self._urgency)
+            for voice in wanted.voices
+            if self._models
+        }
         self._diarizers: list[Diarizer] = []
         self._position = 0
         self._held: list[Segment] = []
@@ -55,7 +60,12 @@ class Labeller:
         return segments
 
     def _finish(self) -> list[Segment]:
-        turns, segments = self._turns(), list[Segment]()
+        speakers, segments = self._speakers(), list[Segment]()
+        turns = joined(
+            Turn(piece.start_s, piece.end_s, speaker, piece.channel)
+            for speaker, pieces in speakers.items()
+            for piece in pieces
+        )
         for channel in dict.fromkeys(segment.channel for segment in self._held):
             own = [segment for segment in self._held if segment.channel == channel]
             # The recogniser may find words where the segmentation heard no voice at all.
@@ -65,16 +75,17 @@ class Labeller:
                 turns = joined(turns + heard)
             segments += attributed(own, heard)
         segments.sort(key=lambda segment: segment.start)
-        appearing = dict.fromkeys(segment.speaker for segment in segments)
-        names = dict(zip(appearing, self._names(), strict=False))
+        appearing = dict.fromkeys(str(segment.speaker) for segment in segments)
+        worded = {speaker: speakers[speaker] for speaker in appearing if speaker in speakers}
+        names = self._names(appearing, recognized(worded, self._known))
         # A voice with no words, such as a laugh or music, is not a speaker.
         self.turns = tuple(
             replace(t, speaker=names[t.speaker]) for t in turns if t.speaker in names
         )
         self._held, self._diarizers = [], []
-        return [replace(segment, speaker=names[segment.speaker]) for segment in segments]
+        return [replace(segment, speaker=names[str(segment.speaker)]) for segment in segments]
 
-    def _turns(self) -> list[Turn]:
+    def _speakers(self) -> dict[str, list[Piece]]:
         apart, count = self._apart, self._wanted.count
         pieces: list[Piece] = []
         for number, diarizer in enumerate(self._diarizers, 1):
@@ -85,12 +96,16 @@ class Labeller:
                 # A laugh or a cough sounds like nobody, so it has no say in who the speakers are.
                 worded = bisect(middles, piece.start_s) < bisect(middles, piece.end_s)
                 pieces.append(replace(piece, channel=channel, clear_s=piece.clear_s * worded))
-        speakers = speakers_of(pieces, count if isinstance(count, int) else None)
-        return joined(
-            Turn(piece.start_s, piece.end_s, str(speaker), piece.channel)
-            for piece, speaker in zip(pieces, speakers, strict=True)
-        )
+        speakers: dict[str, list[Piece]] = {}
+        labels = speakers_of(pieces, count if isinstance(count, int) else None)
+        for piece, label in zip(pieces, labels, strict=True):
+            speakers.setdefault(str(label), []).append(piece)
+        return speakers
 
-    def _names(self) -> Iterator[str]:
-        given = itertools.chain(self._wanted.names, itertools.repeat(""))
-        return (name or f"Speaker {number}" for number, name in enumerate(given, 1))
+    def _names(self, appearing: Iterable[str], known: dict[str, str]) -> dict[str, str]:
+        """A stranger has the name or the number of their place in the order of speaking."""
+        given = {n: it for n, it in enumerate(self._wanted.names, 1) if it not in known.values()}
+        return {
+            speaker: known.get(speaker) or given.get(number) or f"Speaker {number}"
+            for number, speaker in enumerate(appearing, 1)
+        }
