@@ -8,6 +8,8 @@ from typing import Any, Literal, TypedDict
 
 from speech.engines.settings import Decoding, listed
 from speech.errors import SpeechError
+from speech.formats.corrections import Corrections
+from speech.text.glossary import Glossary
 from speech.transcribe.speakers.voices import Voice, Voices, known_voices
 
 CHANNEL_MODES = ("mix", "each")
@@ -31,6 +33,8 @@ class Keywords(TypedDict, total=False):
     speaker_names: Sequence[str]
     speaker_model: str | os.PathLike[str] | None
     voices: Voices | None
+    clean: bool
+    glossary: str | os.PathLike[str] | Glossary | None
     word_timestamps: bool  # faster-whisper's switch; here words always have times
     progress: OnProgress | None
     cancel: threading.Event | None
@@ -58,6 +62,7 @@ class Options:
     decoding: Decoding = field(default_factory=Decoding)
     selection: Selection = Selection()
     speakers: Speakers = Speakers()
+    corrections: Corrections = field(default_factory=Corrections)
 
     @classmethod
     def of(
@@ -70,6 +75,8 @@ class Options:
         speaker_names: Sequence[str] = (),
         speaker_model: str | os.PathLike[str] | None = None,
         voices: Voices | None = None,
+        clean: bool = False,
+        glossary: str | os.PathLike[str] | Glossary | None = None,
         **decoding: Any,
     ) -> "Options":
         """From the user's keywords, which it checks."""
@@ -91,4 +98,7 @@ class Options:
         if len(set(filter(None, names))) < len(list(filter(None, names))):
             raise SpeechError("two speakers cannot have the same name")
         told = Speakers(counts.get(str(speakers), speakers), tuple(names), speaker_model, known)
-        return cls(Decoding(**decoding), Selection(vad, channels == "mix", track), told)
+        corrections = Corrections.of(clean, glossary, decoding.get("task"))
+        decoding["hotwords"] = [*listed(decoding.get("hotwords")), *corrections.glossary.terms]
+        selection = Selection(vad, channels == "mix", track)
+        return cls(Decoding(**decoding), selection, told, corrections)
