@@ -41,7 +41,11 @@ class Phrase:
             raise SpeechError(
                 f"a wake phrase may have {_MOST_CHARACTERS} characters, and this has {len(typed)}"
             )
-        text, spelled_out, phones = (" ".join(part.split()) for part in typed.partition("="))
+        # Pasted text may hold invisible marks, which mean nothing.
+        seen = "".join(character for character in typed if unicodedata.category(character) != "Cf")
+        text, spelled_out, phones = (" ".join(part.split()) for part in seen.partition("="))
+        if not text.isprintable():
+            raise SpeechError(f"{typed!r} has a control character, or is not in UTF-8")
         if not basic(text):
             raise SpeechError(f"a wake phrase needs words, and {typed!r} has none")
         ways = [phones] if spelled_out else _pronounce(text, look_up)
