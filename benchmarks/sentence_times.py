@@ -16,7 +16,7 @@ import numpy as np
 import speech
 from benchmarks.material import RATE, load
 from speech.audio.vad import FRAME_S, Vad
-from speech.formats.cues import LINE_COUNT, LINE_WIDTH, cues
+from speech.formats.cues import Layout, cues
 from speech.text.words import bare
 
 STEP = RATE // 50
@@ -69,7 +69,7 @@ def leads_s(spans_s: list[Span], transcript: speech.Transcript) -> list[float]:
     """How long each cue is shown before the speech that follows, if it starts between clips."""
     return [
         max(0, next((a for a, b in spans_s if b > cue.start), cue.start) - cue.start)
-        for cue in cues(transcript.segments, LINE_WIDTH, LINE_COUNT)
+        for cue in cues(transcript.segments, Layout())
     ]
 
 

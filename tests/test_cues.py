@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from speech import Segment, Word
-from speech.formats.cues import cues
+from speech.formats.cues import Layout, cues
 from speech.text.words import ends_sentence, unbreakable_parts
 from speech.transcribe.assembly import sentences
 
@@ -22,7 +22,7 @@ def timed(texts, step_s=0.1):
 
 
 def lines_of(segments, width=42, count=2):
-    return [line for cue in cues(segments, width, count) for line in cue.lines]
+    return [line for cue in cues(segments, Layout(width, count)) for line in cue.lines]
 
 
 @pytest.mark.parametrize("marked", UNSPACED)
@@ -48,7 +48,7 @@ def test_a_long_text_breaks_as_its_sentences_do(marked):
 
 def test_a_space_before_a_pause_does_not_start_the_next_cue_early():
     words = Word("เด็ก ", 0, 1, 1), Word("เล่น", 2, 3, 1)
-    assert [cue.start for cue in cues([Segment(words)], 4, 1)] == [0, 2]
+    assert [cue.start for cue in cues([Segment(words)], Layout(4, 1))] == [0, 2]
 
 
 @given(st.text("กาเน้ำ会议。」「ょっーア𠮷😀a 1.", min_size=1))

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from speech import Segment, Transcript, Word
-from speech.formats.cues import cues
+from speech.formats.cues import Layout, cues
 from speech.text.languages import language_code
 from speech.text.words import group_words
 
@@ -79,7 +79,7 @@ def test_cues_are_readable_in_order_and_lose_nothing(shapes):
         words.append(Word(" " + "x" * letters + "," * comma, clock, clock + seconds, 1))
         clock += seconds
     segments = [Segment(tuple(words[i : i + 25])) for i in range(0, len(words), 25)]
-    laid_out = list(cues(segments, 42, 2))
+    laid_out = list(cues(segments, Layout()))
     lines = [line for cue in laid_out for line in cue.lines]
     assert " ".join(lines) == "".join(word.word for word in words).strip()
     assert max(map(len, lines)) <= 42
@@ -89,7 +89,7 @@ def test_cues_are_readable_in_order_and_lose_nothing(shapes):
 
 def test_wide_characters_take_two_columns():
     segment = Segment(tuple(Word("会议", i / 10, i / 10, 1) for i in range(20)))
-    assert [len(line) for cue in cues([segment], 42, 2) for line in cue.lines] == [20, 20]
+    assert [len(line) for cue in cues([segment], Layout()) for line in cue.lines] == [20, 20]
 
 
 @pytest.mark.parametrize(

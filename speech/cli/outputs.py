@@ -1,17 +1,19 @@
 """The flags that say how and where a transcript is written."""
 
 import argparse
+import contextlib
 import os
 import tempfile
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from speech.cli.arguments import positive
 from speech.cli.console import report
 from speech.errors import SpeechError
-from speech.formats.cues import LINE_COUNT, LINE_WIDTH
-from speech.formats.writers import FORMATS, Layout
+from speech.formats.cues import LINE_COUNT, LINE_WIDTH, MAX_CPS, Layout
+from speech.formats.segments import Segment, without_omitted
+from speech.formats.writers import FORMATS, SUBTITLE_FORMATS, laid_out
 from speech.provenance import Output
 
 
@@ -37,7 +39,21 @@ def add_output_arguments(
     add("--word-timestamps", action="store_true", help=argparse.SUPPRESS)
     add("--max-line-width", type=positive, default=LINE_WIDTH, metavar="N", help="in subtitles")
     add("--max-line-count", type=positive, default=LINE_COUNT, metavar="N", help="in subtitles")
+    add(
+        "--max-cps",
+        type=_speed,
+        default=MAX_CPS,
+        metavar="N",
+        help="characters a second in subtitles",
+    )
     return group
+
+
+def _speed(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if float(text) >= 1:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"expected a number of 1 or more, not {text!r}")
 
 
 def add_overwrite_argument(parser: "argparse._ActionsContainer") -> None:
@@ -70,7 +86,20 @@ def formats_in(args: argparse.Namespace) -> tuple[str, ...]:
 
 
 def layout_in(args: argparse.Namespace) -> Layout:
-    return Layout(args.max_line_width, args.max_line_count)
+    return Layout(args.max_line_width, args.max_line_count, args.max_cps)
+
+
+def report_hasty_cues(
+    name: str, segments: Iterable[Segment], formats: Iterable[str], layout: Layout
+) -> None:
+    """Counts them in the first of `formats` that has cues, if any has."""
+    if kind := next((it for it in formats if it in SUBTITLE_FORMATS), None):
+        hasty = [cue.is_hasty for cue in laid_out(without_omitted(segments), kind, layout)]
+        if any(hasty):
+            report(
+                f"{name}: {sum(hasty)} of {len(hasty)} {kind} cues are over {layout.max_cps:g} "
+                "characters a second or under 5/6 s, since the speech leaves no more time"
+            )
 
 
 def save(output: Output, content: str | bytes, source: str) -> None:

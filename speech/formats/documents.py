@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from speech.formats.cues import is_right_to_left
+from speech.formats.lines import is_right_to_left
 from speech.formats.segments import Segment, speaker_label, without_omitted
 from speech.formats.writers import one_line
 

@@ -2,17 +2,17 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, asdict, dataclass, field
+from dataclasses import KW_ONLY, asdict, dataclass, field, replace
 from typing import Any, Literal, overload
 
 from speech.errors import SpeechError
-from speech.formats.cues import LINE_COUNT, LINE_WIDTH
+from speech.formats.cues import LINE_COUNT, LINE_WIDTH, MAX_CPS, Layout
 from speech.formats.documents import markdown, word_document
 from speech.formats.rttm import rttm_lines
 from speech.formats.segments import Segment, Span, Turn, joined, speaker_label
-from speech.formats.writers import FORMATS, Layout, json_words, render_stream
+from speech.formats.writers import FORMATS, json_words, render_stream
 
-EVERY_FORMAT = (*FORMATS, "md", "docx", "rttm")
+EVERY_FORMAT = (*FORMATS, "ass", "md", "docx", "rttm")
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +49,7 @@ class Transcript:
         word_timestamps: bool = ...,
         max_line_width: int = ...,
         max_line_count: int = ...,
+        max_cps: float = ...,
         name: str = ...,
     ) -> str: ...
 
@@ -59,15 +60,16 @@ class Transcript:
         word_timestamps: bool = False,
         max_line_width: int = LINE_WIDTH,
         max_line_count: int = LINE_COUNT,
+        max_cps: float = MAX_CPS,
         name: str = "audio",
     ) -> str | bytes:
         """What `speech transcribe` writes in that format. JSON always has the words' times.
 
         "docx" gives bytes. `name` is the recording's, for its title and for RTTM's second field.
         """
-        if min(max_line_width, max_line_count) < 1:
-            raise SpeechError("max_line_width and max_line_count must be 1 or more")
-        layout = Layout(max_line_width, max_line_count)
+        if not (min(max_line_width, max_line_count) >= 1 and max_cps >= 1):
+            raise SpeechError("max_line_width, max_line_count and max_cps must be 1 or more")
+        layout = Layout(max_line_width, max_line_count, max_cps)
         return render(self, output_format, layout, name)
 
 
@@ -80,12 +82,20 @@ def render(transcript: Transcript, output_format: str, layout: Layout, name: str
         text = json.dumps(as_json(transcript), ensure_ascii=False)
         return text.encode(errors="backslashreplace").decode() + "\n"
     if output_format == "docx":
-        return word_document(transcript.segments, name)
+        return word_document(_in_written_language(transcript), name)
     if output_format == "md":
         return "".join(markdown(transcript.segments))
     if output_format == "rttm":
         return "".join(rttm_lines(transcript.turns or map(_turn, transcript.segments), name))
     return "".join(render_stream(transcript.segments, output_format, layout))
+
+
+def _in_written_language(transcript: Transcript) -> list[Segment]:
+    translated = transcript.options.get("task") == "translate"
+    return [
+        replace(it, language="en" if translated else it.language or transcript.language)
+        for it in transcript.segments
+    ]
 
 
 def _turn(segment: Segment) -> Turn:

@@ -1,27 +1,39 @@
-"""Transcripts as txt, srt, vtt, tsv and json. What was said stays text in each of them."""
+"""Transcripts as txt, srt, vtt, ass and tsv. What was said stays text in each of them."""
 
 import html
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, replace
 from typing import Any
 
-from speech.formats.cues import LINE_COUNT, LINE_WIDTH, cues
+from speech.formats.cues import Cue, Part, cues, name_before
+from speech.formats.cues import Layout as Layout
 from speech.formats.segments import Segment, Word, speaker_label, without_omitted
 
 FORMATS = ("txt", "srt", "vtt", "tsv", "json")
+SUBTITLE_FORMATS = ("srt", "vtt", "ass")
+ASS_HEADER = """[Script Info]
+ScriptType: v4.00+
+PlayResX: 1920
+PlayResY: 1080
+ScaledBorderAndShadow: yes
+
+[V4+ Styles]
+Format: Name, Fontname, Fontsize, PrimaryColour, SecondaryColour, OutlineColour, BackColour, \
+Bold, Italic, Underline, StrikeOut, ScaleX, ScaleY, Spacing, Angle, BorderStyle, Outline, Shadow, \
+Alignment, MarginL, MarginR, MarginV, Encoding
+Style: Default,Arial,60,&H00FFFFFF,&H00FFFFFF,&H00000000,&H00000000,\
+0,0,0,0,100,100,0,0,1,3,0,2,60,60,50,1
+
+[Events]
+Format: Layer, Start, End, Style, Name, MarginL, MarginR, MarginV, Effect, Text
+"""
 
 _WORD_JOINER = "\u2060"  # invisible
 
 
-@dataclass(frozen=True)
-class Layout:
-    line_width: int = LINE_WIDTH
-    line_count: int = LINE_COUNT
-
-
 def render_stream(segments: Iterable[Segment], output_format: str, layout: Layout) -> Iterator[str]:
-    """The pieces of txt, srt, vtt or tsv, each as soon as its segment has come."""
+    """The pieces of txt, tsv or subtitles, each as soon as later segments cannot change it."""
     return STREAMED[output_format](without_omitted(segments), layout)
 
 
@@ -39,9 +51,11 @@ def one_line(text: str) -> str:
 
 
 def escaped(text: str, subtitle_format: str) -> str:
-    """`text` such that a player of "srt" or "vtt" finds no markup in it."""
+    """`text` such that a player of "srt", "vtt" or "ass" finds no markup in it."""
     if subtitle_format == "vtt":
         return html.escape(text, quote=False)
+    if subtitle_format == "ass":  # which has an escape for a brace, but none for a backslash
+        return re.sub("[{}]", r"\\\g<0>", text.replace("\\", f"\\{_WORD_JOINER}"))
     # SRT has no escapes, yet players obey <i>, {\an8}, \N and -->. This breaks each of them up.
     return re.sub(r"[<{\\]|--(?=>)", rf"\g<0>{_WORD_JOINER}", text)
 
@@ -53,23 +67,51 @@ def _txt(segments: Iterable[Segment], layout: Layout) -> Iterator[str]:
 
 
 def _srt(segments: Iterable[Segment], layout: Layout) -> Iterator[str]:
-    for number, cue in enumerate(cues(segments, layout.line_width, layout.line_count, named=True)):
-        text = "\n".join(filter(None, map(one_line, cue.lines)))
-        if name := cue.segment.speaker or cue.segment.channel:
-            text = f"[{one_line(str(name))}] {text}"
-        text = escaped(text, "srt")
-        yield f"{number + 1}\n{_clock(cue.start, ',')} --> {_clock(cue.end, ',')}\n{text}\n\n"
+    for number, cue in enumerate(laid_out(segments, "srt", layout), 1):
+        names = (one_line(name_before(part.segment)) for part in cue.parts)
+        text = "\n".join(
+            f"{name} {_lines(it)}".strip() for name, it in zip(names, cue.parts, strict=True)
+        )
+        yield f"{number}\n{timing(cue.start, cue.end, 'srt')}\n{escaped(text, 'srt')}\n\n"
 
 
 def _vtt(segments: Iterable[Segment], layout: Layout) -> Iterator[str]:
     yield "WEBVTT\n\n"
-    for cue in cues(segments, layout.line_width, layout.line_count):
-        text = escaped("\n".join(filter(None, map(one_line, cue.lines))), "vtt")
-        if name := speaker_label(cue.segment):
-            # Two hyphens before the tag's end would make the arrow that starts a new cue.
-            voice = escaped(one_line(name), "vtt").replace("--", "-&#45;")
-            text = f"<v {voice}>{text}"
-        yield f"{_clock(cue.start, '.')} --> {_clock(cue.end, '.')}\n{text}\n\n"
+    for cue in laid_out(segments, "vtt", layout):
+        end = "</v>" if len(cue.parts) > 1 else ""
+        texts = []
+        for part in cue.parts:
+            text, name = escaped(_lines(part), "vtt"), speaker_label(part.segment)
+            texts.append(f"{voice_tag(name)}{text}{end}" if name else text)
+        yield f"{timing(cue.start, cue.end, 'vtt')}\n" + "\n".join(texts) + "\n\n"
+
+
+def voice_tag(name: str) -> str:
+    # Two hyphens before the tag's end would make the arrow that starts a new cue.
+    return f"<v {escaped(one_line(name), 'vtt').replace('--', '-&#45;')}>"
+
+
+def _ass(segments: Iterable[Segment], layout: Layout) -> Iterator[str]:
+    yield ASS_HEADER
+    for cue in laid_out(segments, "ass", layout):
+        for part in cue.parts:  # a player stacks events that are shown together
+            text = escaped(_lines(part), "ass")
+            yield ass_event(cue.start, cue.end, speaker_label(part.segment) or "", text)
+
+
+def ass_event(start: float, end: float, speaker: str, text: str) -> str:
+    name, text = one_line(speaker).replace(",", ";"), text.replace("\n", r"\N")
+    return f"Dialogue: 0,{timing(start, end, 'ass')},Default,{name},0,0,0,,{text}\n"
+
+
+def laid_out(segments: Iterable[Segment], kind: str, layout: Layout) -> Iterator[Cue]:
+    """The cues as that format of subtitles has them."""
+    tick_s = 0.01 if kind == "ass" else 0.001
+    return cues(segments, replace(layout, named=kind == "srt", tick_s=tick_s))
+
+
+def _lines(part: Part) -> str:
+    return "\n".join(filter(None, map(one_line, part.lines)))
 
 
 def _tsv(segments: Iterable[Segment], layout: Layout) -> Iterator[str]:
@@ -93,10 +135,16 @@ def _cell(text: str) -> str:
     return text
 
 
-def _clock(seconds: float, mark: str) -> str:
-    minutes, milliseconds = divmod(round(seconds * 1000), 60_000)
-    whole, fraction = divmod(milliseconds, 1000)
-    return f"{minutes // 60:02}:{minutes % 60:02}:{whole:02}{mark}{fraction:03}"
+def timing(start: float, end: float, kind: str) -> str:
+    return ("," if kind == "ass" else " --> ").join(clock(it, kind) for it in (start, end))
 
 
-STREAMED = {"txt": _txt, "srt": _srt, "vtt": _vtt, "tsv": _tsv}
+def clock(seconds: float, kind: str) -> str:
+    digits = 2 if kind == "ass" else 3
+    whole, fraction = divmod(round(seconds * 10**digits), 10**digits)
+    hours = f"{whole // 3600:0{digits - 1}}"
+    mark = "," if kind == "srt" else "."
+    return f"{hours}:{whole // 60 % 60:02}:{whole % 60:02}{mark}{fraction:0{digits}}"
+
+
+STREAMED = {"txt": _txt, "srt": _srt, "vtt": _vtt, "ass": _ass, "tsv": _tsv}
