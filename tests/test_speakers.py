@@ -185,3 +185,13 @@ def test_the_recipe_learns_a_toy_set(cli, tmp_path):
         [deep("river")], [(0, np.arange(99))]
     )
     assert vectors.shape == (1, 8)
+
+
+def test_the_command_takes_voices_and_a_glossary(cli, talk, tmp_path):
+    (tmp_path / "voices").mkdir()
+    soundfile.write(tmp_path / "voices/Bo.wav", joined(deep("kitchen"), deep("garden")), RATE)
+    (tmp_path / "terms.txt").write_text("train => Eurostar\n")
+    flags = "--model", "tiny", "--language", "en", "--voices", "voices", "--glossary", "terms.txt"
+    status, out, err = cli("transcribe", talk, *flags, "--clean")
+    assert status == 0, err
+    assert [line.split(":")[0] for line in out.splitlines() if line] == ["Speaker 1", "Bo"] * 2

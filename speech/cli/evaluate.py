@@ -21,10 +21,11 @@ from speech.cli.recognition import (
     refuse_speech_flags,
 )
 from speech.cli.waking import add_wake_arguments, wake_names
-from speech.engines.settings import Decoding, SearchKeywords
+from speech.engines.settings import SearchKeywords
 from speech.errors import SpeechError
 from speech.text.json_lines import write_rows
 from speech.text.normalizers import NORMALIZERS
+from speech.transcribe.options import Options
 
 if TYPE_CHECKING:
     from speech.data.manifest import Utterance
@@ -42,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = add_wake_arguments(parser).add_argument
     add("--noise", metavar="DIR", help="sounds to add to every recording")
     add("--snr", type=float, default=10, metavar="DB", help="between loudest frames (default: 10)")
-    add = add_speaker_arguments(parser).add_argument
+    add = add_speaker_arguments(parser, naming=False).add_argument
     add("--collar", type=float, metavar="S", help="unscored on each side of a change (default: 0)")
     add_recognition_arguments(parser)
     add_runtime_arguments(parser)
@@ -90,13 +91,16 @@ def _score_speech(args: argparse.Namespace) -> None:
     from speech.evaluation.error_rates import describe, error_report, errors_in
     from speech.evaluation.hearing import hear
 
-    decoding, normalizer = Decoding(**keywords_in(args)), args.normalizer or "basic"
+    options, normalizer = Options.of(**keywords_in(args)), args.normalizer or "basic"
     utterances = _utterances(args)
     engines, own = [engine_from(args)], ranks.share(utterances)
     if args.against:  # the flags for a BiRNN's search would be refused by a pretrained model
         others = {"model": args.against} | dict.fromkeys(SearchKeywords.__annotations__)
         engines.append(engine_from(argparse.Namespace(**vars(args) | others)))
-    readings = [hear(engine, own, engine.resolve(decoding)) for engine in engines]
+    readings = [
+        hear(engine, own, engine.resolve(options.decoding), options.corrections)
+        for engine in engines
+    ]
     heard, *rivals = (
         ranks.unshare(list(progress_bar(len(own), iterable=texts))) for texts in readings
     )

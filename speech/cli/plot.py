@@ -45,7 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--by-length", action="store_true", help="draw BLEU by length; INPUT is a text manifest")
     add("--compare", action="append", default=[], metavar="MODEL", help="another line of that")
     add_wake_arguments(parser, deciding=False)
-    add_recognition_arguments(parser)
+    add_recognition_arguments(parser, correcting=False)
     add_runtime_arguments(parser)
 
 

@@ -4,6 +4,7 @@ import argparse
 from typing import TYPE_CHECKING, Any
 
 from speech.cli.arguments import positive
+from speech.cli.corrections import add_correction_arguments, correction_keywords
 from speech.engines.settings import SEARCHES, SearchKeywords
 from speech.errors import SpeechError
 from speech.transcribe.options import Options
@@ -12,11 +13,15 @@ if TYPE_CHECKING:
     from speech.engines.engine import Engine
 
 
-def add_recognition_arguments(parser: argparse.ArgumentParser) -> "argparse._ArgumentGroup":
+def add_recognition_arguments(
+    parser: argparse.ArgumentParser, *, correcting: bool = True
+) -> "argparse._ArgumentGroup":
     group = parser.add_argument_group("recognition")
     add = group.add_argument
     add("--language", help="a code or an English name (default: follow the speech)")
     add("--hotwords", action="append", metavar="A,B", help="names and jargon to favour")
+    if correcting:
+        add_correction_arguments(group)
     add("--beam-size", type=positive, metavar="N", help="1 is greedy (default: 3; Parakeet 4)")
     add("--no-skip-padding", action="store_true", help="pad every clip to 30 s, which is slower")
     add("--no-ctc", action="store_true", help="use Whisper base without its CTC head")
@@ -32,17 +37,22 @@ def add_recognition_arguments(parser: argparse.ArgumentParser) -> "argparse._Arg
     return group
 
 
-def add_speaker_arguments(parser: argparse.ArgumentParser) -> "argparse._ArgumentGroup":
+def add_speaker_arguments(
+    parser: argparse.ArgumentParser, *, naming: bool = True
+) -> "argparse._ArgumentGroup":
     group = parser.add_argument_group("speakers")
     add = group.add_argument
     add("--speakers", metavar="auto|N", help="tell who speaks; N is how many there are")
     add("--speaker-model", metavar="M", help="a WeSpeaker-style ONNX file or hub repository")
+    if naming:
+        add("--voices", metavar="DIR", help="samples of known people, each named after its person")
     return group
 
 
 def refuse_speech_flags(args: argparse.Namespace, kind: str = "text") -> None:
-    for name in (*SearchKeywords.__annotations__, "language", "hotwords", "normalizer"):
-        if getattr(args, name, None) is not None:
+    others = "language", "hotwords", "clean", "glossary", "normalizer"
+    for name in (*SearchKeywords.__annotations__, *others):
+        if (value := getattr(args, name, None)) is not None and value is not False:
             raise SpeechError(
                 f"--{name.replace('_', '-')} is for speech, and this is a {kind} model"
             )
@@ -52,7 +62,11 @@ def keywords_in(args: argparse.Namespace, **others: Any) -> dict[str, Any]:
     """For `Recognizer`'s methods. They are checked here, since models take seconds to load."""
     hotwords = ",".join(args.hotwords or ())
     keywords = {"language": args.language, "hotwords": hotwords, "beam_size": args.beam_size}
-    Options.of(**keywords, **others)
+    if "glossary" in args:
+        keywords |= correction_keywords(args)
+    if "voices" in args:
+        keywords["voices"] = args.voices
+    Options.of(**keywords | others)
     return keywords | others
 
 
