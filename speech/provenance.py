@@ -44,6 +44,12 @@ def request_mark(*facts: object) -> str:
     return xxhash.xxh3_128_hexdigest(ascii(facts).encode())
 
 
+def recorded_inputs(path: Path) -> list[str]:
+    """The marks of what `path` was made from, even if it has been edited since."""
+    versions = Output(path, ())._versions()
+    return versions.get(_digest(path)) or next(reversed(versions.values()), [])
+
+
 @dataclass(frozen=True)
 class Output:
     """`inputs` are marks, the main one first. More of them may refine an earlier result."""

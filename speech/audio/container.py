@@ -3,6 +3,7 @@
 import io
 import os
 import shutil
+import stat
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -47,6 +48,10 @@ def opened(file: File) -> Iterator[Any]:
 
 
 def _can_seek(binary: Any) -> bool:
+    """On Windows a pipe says that it can, and a seek in it succeeds without moving."""
+    raw = getattr(binary, "raw", binary)
+    if isinstance(raw, io.FileIO) and not stat.S_ISREG(os.fstat(raw.fileno()).st_mode):
+        return False
     return hasattr(binary, "seekable") and bool(binary.seekable())
 
 

@@ -38,9 +38,8 @@ if TYPE_CHECKING:
 
 Array: TypeAlias = "NDArray[Any] | Tensor"
 Audio: TypeAlias = "str | os.PathLike[str] | bytes | IO[bytes] | Array | Iterable[Array]"
-# Pieces read ahead, most of them tens of milliseconds long. A recorder that writes to a full pipe
-# loses audio, so a live one is given minutes.
-_AHEAD, _LIVE_AHEAD = 16, 4096
+# Audio read ahead. A recorder that writes to a full pipe loses audio, so a live one has minutes.
+_AHEAD_S, _LIVE_AHEAD_S = 4, 600
 _NOT_FINITE = Notice("not_finite", "some samples are not finite numbers, and were taken as silence")
 
 
@@ -152,7 +151,8 @@ class Recording:
         if not self.arrives or not (self._file or stop):
             yield from pieces
             return
-        with closing(arrivals(pieces, _LIVE_AHEAD if self._live else _AHEAD, stop)) as come:
+        ahead_s = _LIVE_AHEAD_S if self._live else _AHEAD_S
+        with closing(arrivals(pieces, ahead_s, stop, _duration_s)) as come:
             for backlog in come:
                 for (rate, _), run in itertools.groupby(backlog, _shape):
                     yield rate, np.concatenate([samples for _, samples in run])
@@ -188,6 +188,10 @@ class Recording:
     def _warn(self, notice: Notice) -> None:
         if notice not in self.warnings:
             self.warnings.append(notice)
+
+
+def _duration_s(piece: Piece) -> float:
+    return len(piece[1]) / piece[0]
 
 
 def _shape(piece: Piece) -> tuple[int, int]:

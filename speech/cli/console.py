@@ -1,12 +1,13 @@
 """Results on standard output; messages and progress on standard error."""
 
+import errno
 import io
 import logging
 import os
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 from speech import ranks
@@ -47,8 +48,8 @@ def _escaped(text: str) -> str:
 
 
 def report(message: str) -> None:
-    """One line on standard error."""
-    with _clear_of_bars():
+    """One line on standard error. The work goes on even if nobody can be told."""
+    with suppress(OSError), _clear_of_bars():
         print(f"speech: {one_line(message)}", file=sys.stderr, flush=True)
 
 
@@ -56,10 +57,16 @@ def show(text: str | bytes) -> None:
     """Part of the result, at once."""
     if sys.stdout is None:
         raise SpeechError("standard output is closed")
-    with _clear_of_bars():
-        if isinstance(text, bytes):
-            sys.stdout.buffer.write(text)
-        print(_escaped(text) if isinstance(text, str) else "", end="", flush=True)
+    try:
+        with _clear_of_bars():
+            if isinstance(text, bytes):
+                sys.stdout.buffer.write(text)
+            print(_escaped(text) if isinstance(text, str) else "", end="", flush=True)
+    except OSError as error:
+        # Windows says EINVAL of a closed pipe. OSError makes a BrokenPipeError of EPIPE.
+        closed = sys.platform == "win32" and error.errno == errno.EINVAL
+        code = errno.EPIPE if closed else error.errno
+        raise OSError(code, error.strerror, "standard output") from error
 
 
 def progress_bar(total: float | None, **settings: Any) -> "tqdm[Any]":

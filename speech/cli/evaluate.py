@@ -2,14 +2,13 @@
 
 import argparse
 import json
-import math
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from speech import ranks
-from speech.cli.arguments import add_runtime_arguments, natural
+from speech.cli.arguments import add_runtime_arguments, natural, number
 from speech.cli.console import progress_bar, report, show
 from speech.cli.generate import text_model
 from speech.cli.process import start_torch
@@ -42,9 +41,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--hypotheses", type=Path, metavar="FILE", help="write every result as JSON Lines")
     add = add_wake_arguments(parser).add_argument
     add("--noise", metavar="DIR", help="sounds to add to every recording")
-    add("--snr", type=float, default=10, metavar="DB", help="between loudest frames (default: 10)")
+    add(
+        "--snr",
+        type=number(-100, 100),
+        default=10,
+        metavar="DB",
+        help="between loudest frames (default: 10)",
+    )
     add = add_speaker_arguments(parser, naming=False).add_argument
-    add("--collar", type=float, metavar="S", help="unscored on each side of a change (default: 0)")
+    add(
+        "--collar",
+        type=number(0, 60),
+        metavar="S",
+        help="unscored on each side of a change (default: 0)",
+    )
     add_recognition_arguments(parser)
     add_runtime_arguments(parser)
 
@@ -128,14 +138,12 @@ def _score_turns(args: argparse.Namespace) -> None:
 
     if args.hypotheses:
         raise SpeechError("--hypotheses is not for turns; `speech transcribe -f rttm` writes them")
-    if not 0 <= (collar_s := args.collar or 0) < math.inf:
-        raise SpeechError(f"--collar must be a number of seconds, not {args.collar}")
     options = keywords_in(args, speakers=args.speakers or "auto", speaker_model=args.speaker_model)
     references = read_rttm(args.manifest)
     own = ranks.share(recordings_beside(args.manifest, references))
     running = Recognizer(engine_from(args)).stream_many(own, **options)
     heard = [each.result().turns for each in progress_bar(len(own), iterable=running)]
-    result = diarization_report(references, ranks.unshare(heard), collar_s)
+    result = diarization_report(references, ranks.unshare(heard), args.collar or 0)
     _finish(args, result, describe(result, args.worst), ())
 
 
@@ -164,8 +172,6 @@ def _score_wake(args: argparse.Namespace) -> None:
     refuse_speech_flags(args, "wake")
     if args.hypotheses:
         raise SpeechError("--hypotheses is not for wake models; --json names each miss and alarm")
-    if not math.isfinite(args.snr):
-        raise SpeechError(f"--snr must be a number of decibels, not {args.snr}")
     utterances, noise = _utterances(args), read_noise(args.noise) if args.noise else None
     listener = Listener(
         wake_names(args),

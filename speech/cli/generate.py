@@ -30,7 +30,7 @@ def run(args: argparse.Namespace) -> int:
 
     model = text_model(args.model, args.device)
     number, failed = 0, False
-    given = [os.fsencode(" ".join(args.text)).decode(errors="replace")]
+    given = [" ".join(args.text)]
     for lines in [given] if args.text not in ([], ["-"]) else _arriving_lines():
         for result in generate(model, lines, args.beam_size):
             number += 1

@@ -6,6 +6,8 @@ import importlib
 import os
 import signal
 import sys
+import threading
+import traceback
 from collections.abc import Sequence
 from typing import NoReturn
 
@@ -80,14 +82,34 @@ def main(argv: Sequence[str]) -> int:
     except OSError as error:
         report(f"{error.filename}: {error.strerror}" if error.filename else str(error))
         return 1
+    except MemoryError:
+        report("there is not enough memory")
+        return 1
     return status
+
+
+def _report_unforeseen(error: BaseException | None) -> None:
+    """Libraries have errors of their own, even for a full disk."""
+    if os.environ.get("SPEECH_DEBUG"):
+        traceback.print_exception(error)
+    else:
+        report(f"{type(error).__name__}: {error} (SPEECH_DEBUG=1 shows where)")
 
 
 def run() -> NoReturn:
     """The entry point of the program."""
     set_up_streams()
     signal.signal(signal.SIGTERM, _terminate)
-    status = main(sys.argv[1:])
+    threading.excepthook = lambda thread: _report_unforeseen(thread.exc_value)
+    try:
+        status = main(sys.argv[1:])
+    except SystemExit as stop:  # from argparse, whose help may be going to a closed pipe
+        status = int(stop.code or 0)
+    except KeyboardInterrupt:  # a second one, or one before the command was chosen
+        status = 128 + signal.SIGINT
+    except Exception as error:
+        _report_unforeseen(error)
+        status = 1
     for stream in filter(None, (sys.stdout, sys.stderr)):
         with contextlib.suppress(OSError):
             stream.flush()

@@ -1,11 +1,10 @@
 """`speech plot`."""
 
 import argparse
-import math
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from speech.cli.arguments import add_runtime_arguments
+from speech.cli.arguments import add_runtime_arguments, number
 from speech.cli.console import report, show
 from speech.cli.generate import text_model
 from speech.cli.process import start_torch
@@ -41,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="png, svg or pdf",
     )
-    add("--offset", type=float, default=0, metavar="SECONDS", help="where in the audio to start")
+    add("--offset", type=number(0, 10**7), default=0, metavar="SECONDS", help="where to start")
     add("--by-length", action="store_true", help="draw BLEU by length; INPUT is a text manifest")
     add("--compare", action="append", default=[], metavar="MODEL", help="another line of that")
     add_wake_arguments(parser, deciding=False)
@@ -109,8 +108,6 @@ def _wake_figure(args: argparse.Namespace) -> "Figure":
 def _samples(args: argparse.Namespace, rate: int) -> "Samples":
     from speech.audio.reading import Recording
 
-    if not 0 <= args.offset < math.inf:
-        raise SpeechError(f"--offset must be 0 or more, not {args.offset}")
     recording = Recording(args.input, span_s=(args.offset, _LONGEST_S))
     samples = recording.read(rate)
     if recording.duration_s < _SHORTEST_S:

@@ -9,7 +9,10 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # from glibc's 
 
 
 def start_torch(threads: int, *, training: bool = False) -> None:
-    """Import torch, with memory set up for large tensors that come and go."""
+    """Import torch, with memory set up for large tensors that come and go.
+
+    Zero `threads` leave the choice to torch. More than there are processors would only swamp them.
+    """
     if platform.system() == "Linux":
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
         libc = ctypes.CDLL(None)
@@ -34,4 +37,10 @@ def start_torch(threads: int, *, training: bool = False) -> None:
     if training:  # vanishing gradients are otherwise many times slower to compute with
         torch.set_flush_denormal(True)
     if threads:
-        torch.set_num_threads(threads)
+        torch.set_num_threads(min(threads, _processors()))
+
+
+def _processors() -> int:
+    import loky
+
+    return loky.cpu_count()  # heeds the affinity mask and a container's quota

@@ -1,9 +1,10 @@
 """Turning paths into recordings, each with an output name that no other has."""
 
+import glob
 import os
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,7 +22,7 @@ def gather(arguments: Sequence[str]) -> tuple[list[Input], list[str]]:
     """The recordings that `arguments` name, once each, and a message for each unusable folder."""
     found: dict[str, tuple[str, Path]] = {}
     problems: list[str] = []
-    for argument in arguments:
+    for argument in _expanded(arguments):
         if argument == STANDARD_INPUT:
             found[argument] = argument, Path("stdin")
         elif argument and os.path.isdir(argument):
@@ -35,6 +36,14 @@ def gather(arguments: Sequence[str]) -> tuple[list[Input], list[str]]:
     sources = [source for source, _ in found.values()]
     stems = _distinct_stems([name for _, name in found.values()], list(map(Path, found)))
     return list(map(Input, sources, stems)), problems
+
+
+def _expanded(arguments: Sequence[str]) -> Iterator[str]:
+    """Windows' shells leave * and ? to the program. There, brackets are part of a name."""
+    for argument in arguments:
+        is_pattern = ("*" in argument or "?" in argument) and not os.path.lexists(argument)
+        matches = glob.glob(argument.replace("[", "[[]"), recursive=True) if is_pattern else []
+        yield from sorted(matches) or [argument]
 
 
 def _distinct_stems(names: list[Path], paths: list[Path]) -> list[Path]:
