@@ -1,8 +1,8 @@
 """What the page asks of the server. These routes change with the page, and are not an API."""
 
 import asyncio
-import base64
 import contextlib
+import functools
 from collections.abc import AsyncIterator
 from dataclasses import asdict
 from typing import Annotated, Any, Literal
@@ -11,17 +11,19 @@ import numpy as np
 import pydantic
 from fastapi import APIRouter, Request, WebSocket, WebSocketDisconnect
 from numpy.typing import NDArray
-from starlette.responses import JSONResponse, Response
+from starlette.responses import Response
 
 from speech.audio.conversion import MAX_RATE, MIN_RATE
 from speech.errors import SpeechError
 from speech.formats.events import Final
-from speech.formats.segments import Segment
-from speech.formats.transcript import Transcript, render
-from speech.formats.writers import Layout
+from speech.formats.segments import Segment, Span
+from speech.formats.transcript import Transcript, as_json, json_segment
 from speech.models.trigger.phrase import Phrase
 from speech.serve.access import Access
-from speech.serve.limits import RateFloor, RefusedError
+from speech.serve.editing.new_words import NewWords, align_new
+from speech.serve.editing.routes import editor_routes
+from speech.serve.editing.uploads import HeldRecordings
+from speech.serve.limits import RateFloor
 from speech.serve.live import LiveUpdate
 from speech.serve.picture import picture
 from speech.serve.receiving import Form, form_dependency, limited, next_message, parsed
@@ -29,11 +31,10 @@ from speech.serve.replies import event_stream
 from speech.serve.transcriber import Progress, Transcriber, Update
 from speech.serve.upload import Upload
 from speech.serve.waking import Waking
+from speech.transcribe.recognizer import Recognizer
 from speech.wake.events import Command, Wake
 
-_FORMATS = ("txt", "md", "docx", "srt", "vtt")
 _OPENING_S = 10  # for a socket's first message, until which it holds no place
-_TRANSCRIPT_MB = 16  # about a day of speech
 
 
 class _Opening(pydantic.BaseModel):
@@ -44,33 +45,27 @@ class _Opening(pydantic.BaseModel):
     phrase: str = ""
 
 
-class _Edited(pydantic.BaseModel, allow_inf_nan=False):
-    transcript: Transcript
-    name: str
-
-    @pydantic.field_validator("transcript")
-    @classmethod
-    def _has_words(cls, transcript: Transcript) -> Transcript:
-        if not all(segment.words for segment in (*transcript.segments, *transcript.dropped)):
-            raise ValueError("a segment has no words")
-        return transcript
-
-
 def page_routes(transcriber: Transcriber, waking: Waking, access: Access) -> APIRouter:
-    router, received = APIRouter(prefix="/page"), form_dependency(transcriber)
+    router, received = APIRouter(), form_dependency(transcriber)
+    held = HeldRecordings()
 
-    @router.post("/transcribe")
+    def align(asked: NewWords) -> list[Span]:
+        read = functools.partial(held.read, asked.recording)
+        return align_new(asked, Recognizer(transcriber.engine), read)
+
+    router.include_router(editor_routes(transcriber.places, align))
+
+    @router.post("/page/transcribe")
     async def transcribe(form: Annotated[Form, received]) -> Response:
         options = transcriber.options(speakers=form.field("speakers"))
         return event_stream(_file_events(form.upload, transcriber.follow(form.upload, options)))
 
-    @router.post("/files")
-    async def files(request: Request) -> Response:
+    @router.post("/page/recordings")
+    async def hold(request: Request) -> str:
         with transcriber.places.taken():
-            body = await limited(request, _check_transcript_size).body()
-            return JSONResponse(await asyncio.to_thread(_files, body))
+            return await held.receive(limited(request, transcriber.limits.check_size))
 
-    @router.websocket("/{purpose}")
+    @router.websocket("/page/{purpose}")
     async def microphone(socket: WebSocket, purpose: Literal["wake", "captions"]) -> None:
         await socket.accept()
         with contextlib.suppress(WebSocketDisconnect):
@@ -96,33 +91,14 @@ async def _file_events(
             case Progress():
                 yield {"event": "progress", "done": update.done_s, "total": update.total_s}
             case Segment():
-                yield {"event": "segment", "segment": asdict(update)}
+                yield {"event": "segment", "segment": json_segment(update)}
             case Transcript():
                 spectrogram = await asyncio.to_thread(picture, upload, update.duration)
                 yield await asyncio.to_thread(_done, update) | {"spectrogram": spectrogram}
 
 
 def _done(transcript: Transcript) -> dict[str, Any]:
-    return {"event": "done", "transcript": asdict(transcript), "formats": _formats(transcript)}
-
-
-def _formats(transcript: Transcript) -> tuple[str, ...]:
-    return (*_FORMATS, "rttm") if transcript.turns else _FORMATS
-
-
-def _check_transcript_size(size: int) -> None:
-    if size > _TRANSCRIPT_MB << 20:
-        raise RefusedError(413, "too_large", f"a transcript may have {_TRANSCRIPT_MB} MB")
-
-
-def _files(body: bytes) -> dict[str, str]:
-    """A transcript that the page has sent back with its speakers named, as base64 by format."""
-    edited, files = parsed(_Edited, body), {}
-    for kind in _formats(edited.transcript):
-        content = render(edited.transcript, kind, Layout(), edited.name)
-        raw = content.encode() if isinstance(content, str) else content
-        files[kind] = base64.b64encode(raw).decode()
-    return files
+    return {"event": "done", "transcript": as_json(transcript)}
 
 
 async def _listen(socket: WebSocket, opening: _Opening, waking: Waking) -> None:

@@ -1,27 +1,57 @@
 // A button for each format that a transcript can be saved in.
-import { render } from "./server.js";
+import { post } from "./server.js";
 import { element, save, say } from "./view.js";
 
-// `current` gives the transcript with its speakers' names as they now stand.
-export function offerDownloads(box, status, stem, formats, current) {
-  let kept = null;
+const FORMATS = ["txt", "md", "docx", "srt", "vtt", "ass", "tsv", "json", "rttm"];
 
-  async function files() {
-    const transcript = current(), version = JSON.stringify(transcript);
-    if (kept?.version !== version) kept = { version, files: await render(transcript, stem) };
-    return kept.files;
+const saveAs = (content, name) => save(new Blob([content], { type: "application/octet-stream" }), name);
+
+// `current` gives the transcript's JSON as it now stands.
+export function offerDownloads(box, status, stem, current) {
+  let kept = {};
+
+  async function files(formats) {
+    const text = current();
+    if (kept.text !== text) kept = { text, files: {} };
+    const { files } = kept, wanted = formats.filter((format) => !(format in files));
+    if (!wanted.length) return files;
+    const query = new URLSearchParams([["name", stem], ...wanted.map((format) => ["format", format])]);
+    return Object.assign(files, await post(`page/files?${query}`, text));
   }
 
   async function download(format) {
-    const bytes = Uint8Array.from(atob((await files())[format]), (byte) => byte.charCodeAt(0));
-    save(new Blob([bytes], { type: "application/octet-stream" }), `${stem}.${format}`);
-    if (status.classList.contains("failed")) say(status, "");
+    const name = `${stem}.${format}`;
+    try {
+      saveAs(Uint8Array.from(atob((await files([format]))[format]), (byte) => byte.charCodeAt(0)), name);
+      if (!box.closest(".unsaved")) say(status, "");
+    } catch ({ message }) {
+      if (format === "json") saveAs(current(), name); // which needs no server, so no work is trapped here
+      else say(status, message, true);
+    }
   }
 
-  box.replaceChildren(...formats.map((format) => {
-    const onclick = () => download(format).catch(({ message }) => say(status, message, true));
-    return element("button", { onclick }, format.toUpperCase());
+  const buttons = FORMATS.map((format) => element("button", { onclick: () => download(format) }, format.toUpperCase()));
+  const rttm = Object.assign(buttons.at(-1), { hidden: true });
+  box.replaceChildren(...buttons);
+  return {
+    withSpeakers: (hasSome) => (rttm.hidden = !hasSome),
+    // Fetched now, they can still be saved once the server has stopped. A click tries again.
+    prepare: () => files(FORMATS.filter((_, index) => !buttons[index].hidden)).catch(() => {}),
+  };
+}
+
+// Versions that an earlier page could not save, and that would now replace someone's changes.
+export function offerHeld(box, stem, held) {
+  box.replaceChildren(...held.map(({ text, discard }) => {
+    const row = element("p", { className: "warning actions", role: "status" }, "An earlier tab had changes that could not be saved.");
+    const remove = () => {
+      discard();
+      row.remove();
+    };
+    row.append(
+      element("button", { onclick: () => saveAs(text, `${stem}-unsaved.json`) }, "Download its version"),
+      element("button", { onclick: remove }, "Discard it"),
+    );
+    return row;
   }));
-  // Fetched now, they can still be saved once the server has stopped. A click tries again.
-  return files().catch(() => {});
 }

@@ -1,34 +1,53 @@
 // One file's card: its turn, its progress, and then its transcript or what went wrong.
-import { offerDownloads } from "./downloads.js";
-import { transcribe } from "./server.js";
-import { draw } from "./spectrogram.js";
-import { TranscriptView } from "./transcript.js";
-import { $, clock, fromTemplate, save, say, warn } from "./view.js";
+import { Editor } from "./editor.js";
+import { post, transcribe } from "./server.js";
+import { cardPlace, forget, keep } from "./storage.js";
+import { $, clock, element, fromTemplate, growing, save, say, uniqueName } from "./view.js";
 
 let turns = Promise.resolve(); // files go one at a time, so that they leave places for others
 
 export class Job {
   card = fromTemplate("job");
   #part = (selector) => this.card.querySelector(selector);
-  #player = this.#part("audio");
   #status = this.#part(".status");
-  #view = new TranscriptView(this.#part(".transcript"), this.#part(".names"), (at) => this.#play(at));
-  #result = null;
+  #editor = null;
 
-  // A recording exists nowhere else, so it can be saved.
-  constructor(file, isRecording = false) {
-    this.file = file;
-    this.#part("h3").textContent = this.card.ariaLabel = file.name;
+  // A recording exists nowhere else, so it is kept from the start, and can be saved.
+  static begin(file, isRecording) {
+    const job = new Job(uniqueName(), { name: file.name, isRecording }, file);
+    job.#queue();
+    if (isRecording) job.#keepRecording();
+    return job;
+  }
+
+  static restore(id, { name, isRecording, text, version }, { file, spectrogram } = {}, held = []) {
+    const job = new Job(id, { name, isRecording }, file);
+    if (text) job.#edit(JSON.parse(text), spectrogram, version, held);
+    job.#enter(text ? "done" : "stopped", text ? "" : "It has not been transcribed.");
+    return job;
+  }
+
+  constructor(id, details, file) {
+    Object.assign(this, { id, details, file });
+    this.#part("h3").textContent = this.card.ariaLabel = details.name;
     this.#part(".retry").onclick = () => this.#queue();
-    this.#part(".save").hidden = !isRecording;
+    this.#part(".save").hidden = !(details.isRecording && file);
     this.#part(".save").onclick = () => {
       save(file, file.name);
       this.card.classList.remove("unsaved");
     };
-    this.card.classList.toggle("unsaved", isRecording);
     this.#part(".remove").onclick = () => this.#remove();
-    this.#connectPlayer();
-    this.#queue();
+  }
+
+  async #keepRecording() {
+    this.card.classList.add("unsaved");
+    try {
+      await keep("media", this.id, { file: this.file });
+      if (!this.#editor) await keep("cards", this.id, { ...this.details, version: 0 });
+      this.card.classList.remove("unsaved");
+    } catch {
+      // It stays unsaved, so leaving is warned of until Save audio has been used.
+    }
   }
 
   #queue() {
@@ -39,7 +58,7 @@ export class Job {
       request.abort();
       this.#enter("stopped", "Cancelled.");
     };
-    this.#view.clear();
+    this.#part(".preview").replaceChildren();
     this.#part("progress").removeAttribute("value");
     this.#enter("working", "Waiting for its turn…");
     turns = turns.then(() => request.signal.aborted || this.#run(body, request.signal));
@@ -53,16 +72,19 @@ export class Job {
         throw new Error("It cannot be read. It may be a folder, or have been moved or changed.");
       });
       signal.throwIfAborted();
-      this.#result = await transcribe(body, signal, (event) => this.#advance(event));
-      await this.#finish((performance.now() - started) / 1000);
+      const result = await transcribe(body, signal, (event) => this.#advance(event));
+      await this.#finish(result, (performance.now() - started) / 1000);
     } catch (error) {
       if (!signal.aborted) this.#enter("stopped", error.message, true);
     }
   }
 
   #advance({ event, share, segment, done, total }) {
-    const bar = this.#part("progress");
-    if (event === "segment") return this.#view.append(segment);
+    const bar = this.#part("progress"), preview = this.#part(".preview");
+    if (event === "segment") {
+      const line = element("p", { dir: "auto" }, element("time", {}, clock(segment.start)), segment.text);
+      return growing(preview, () => preview.append(line));
+    }
     if (event === "sent") {
       bar.value = share || 0;
       return say(this.#status, "Sending…");
@@ -72,24 +94,35 @@ export class Job {
     say(this.#status, `Transcribing… ${clock(done)}${total ? ` of ${clock(total)}` : ""}`);
   }
 
-  async #finish(tookS) {
-    const { transcript, spectrogram, formats } = this.#result;
-    this.#view.show(transcript.segments);
-    draw(this.#part("canvas"), spectrogram);
-    this.#part(".picture").hidden = false;
-    this.#offerPlaying();
-    if (!transcript.segments.length) return this.#enter("done", "No speech was found.");
-    this.card.classList.remove("unsaved");
-    const hint = this.#player.error ? "" : " Click a word to play from it.";
-    this.#enter("done", `${transcript.duration.toFixed(1)} s of audio in ${tookS.toFixed(1)} s.${hint}`);
-    const named = (spans) => spans.map((span) => ({ ...span, speaker: this.#view.nameOf(span.speaker) }));
-    const current = () => ({ ...transcript, segments: named(transcript.segments), turns: named(transcript.turns) });
-    const stem = this.file.name.replace(/\.[^.]*$/, "");
-    await offerDownloads(this.#part(".downloads"), this.#status, stem, formats, current);
+  async #finish({ transcript, spectrogram }, tookS) {
+    const editor = this.#edit(transcript, spectrogram, 0);
+    this.#part(".preview").replaceChildren();
+    editor.save();
+    editor.downloads.prepare();
+    await keep("media", this.id, { file: this.file, spectrogram }).catch(({ message }) =>
+      editor.note("keeping", `the recording will not be here after a reload. ${message}`),
+    );
+    const speed = `${transcript.duration.toFixed(1)} s of audio in ${tookS.toFixed(1)} s.`;
+    this.#enter("done", transcript.segments.length ? speed : "No speech was found.");
+  }
+
+  #edit(transcript, spectrogram, version, held) {
+    const { file, details } = this, place = cardPlace(this.id, details), stem = details.name.replace(/\.[^.]*$/, "");
+    const offerRecording = () => (file ? post("page/recordings", file) : Promise.reject(new Error("there is no recording")));
+    const editor = new Editor(this.#part(".editor"), { transcript, stem, place, version, held, offerRecording });
+    const cannotPlay = (why) => {
+      this.#part(".playback").hidden = true;
+      editor.note("playing", why);
+    };
+    editor.player.audio.onerror = () => cannotPlay("this browser cannot play the file; “speech edit” can");
+    if (file) editor.player.open(URL.createObjectURL(file), spectrogram);
+    else cannotPlay("the browser had no room to keep the recording");
+    return (this.#editor = editor);
   }
 
   #enter(state, message, failed = false) {
     const focused = this.card.querySelector("button:focus");
+    this.card.classList.toggle("working", state === "working");
     this.#part(".cancel").hidden = this.#part("progress").hidden = state !== "working";
     this.#part(".retry").hidden = state !== "stopped";
     this.#part(".remove").hidden = state === "working";
@@ -97,49 +130,13 @@ export class Job {
     say(this.#status, message, failed);
   }
 
-  #remove() {
-    if (this.card.classList.contains("unsaved") && !confirm("Discard this recording?")) return;
-    URL.revokeObjectURL(this.#player.src);
+  async #remove() {
+    const isWork = this.#editor || this.details.isRecording;
+    if (isWork && !confirm(`Remove ${this.details.name} and its transcript from this browser?`)) return;
+    this.#editor?.saver.stop();
+    URL.revokeObjectURL(this.#editor?.player.audio.src);
+    await forget(this.id).catch(() => {}); // then nothing was kept
     (this.card.nextElementSibling?.querySelector("h3") ?? $("choose")).focus();
     this.card.remove();
-  }
-
-  #connectPlayer() {
-    const player = this.#player;
-    const follow = () => {
-      const now = player.currentTime + 0.001; // a seek may land just short
-      this.#part(".cursor").style.left = `${(100 * now) / this.#result.transcript.duration}%`;
-      this.#view.follow(now);
-    };
-    const everyFrame = () => {
-      follow();
-      if (!player.paused) requestAnimationFrame(everyFrame);
-    };
-    player.onseeked = follow;
-    player.onplay = () => {
-      document.querySelectorAll("audio").forEach((other) => other === player || other.pause());
-      this.#view.box.scrollIntoView({ block: "nearest" });
-      everyFrame();
-    };
-    player.onerror = () => this.#result && this.#offerPlaying();
-    player.src = URL.createObjectURL(this.file);
-    this.#part(".picture").onclick = ({ clientX, currentTarget }) => {
-      const { left, width } = currentTarget.getBoundingClientRect();
-      this.#play((this.#result.transcript.duration * (clientX - left)) / width);
-    };
-  }
-
-  #offerPlaying() {
-    const playable = !this.#player.error, { warnings } = this.#result.transcript;
-    this.#player.hidden = !playable;
-    this.card.classList.toggle("playable", playable);
-    this.#view.setPlayable(playable);
-    warn(this.#part(".warning"), playable ? warnings : [...warnings, "this browser cannot play the file"]);
-  }
-
-  #play(seconds) {
-    if (this.#player.error) return;
-    this.#player.currentTime = seconds;
-    this.#player.play().catch(() => {}); // a pause interrupted it, or `onerror` has the fault
   }
 }

@@ -1,7 +1,7 @@
 // What is done with the microphone as it is spoken into: captions, and wake phrases.
-import { offerDownloads } from "./downloads.js";
+import { Captions } from "./captions.js";
 import { stream } from "./server.js";
-import { $, clock, element, fromTemplate, growing, say, warn } from "./view.js";
+import { $, clock, element, say, warn } from "./view.js";
 
 // Stopping the microphone leaves the socket open for the last words.
 async function send(microphone, path, opening, status, onEvent) {
@@ -16,31 +16,22 @@ async function send(microphone, path, opening, status, onEvent) {
   return last;
 }
 
-// Each session has a box of its own, so that starting again loses nothing.
+// Each session has a card of its own, so that starting again loses nothing.
 export async function caption(microphone) {
-  const status = $("caption-status"), card = fromTemplate("session");
-  const [box, downloads] = card.children;
-  const tentative = element("span", { className: "tentative", ariaHidden: "true" });
-  const newLine = () => box.append(element("p", { dir: "auto" }, tentative));
-  const { transcript, formats } = await send(microphone, "page/captions", {}, status, (event) => {
-    if (event.event === "ready") {
-      $("sessions").prepend(card);
-      newLine();
-      card.scrollIntoView({ block: "nearest" });
-      return say(status, "Listening. Words in grey may still change.");
-    }
-    growing(box, () => {
-      tentative.textContent = event.event === "partial" ? event.text : "";
-      if (event.event === "final") tentative.before(event.text);
-      if (event.endsSentence) newLine();
+  const status = $("caption-status"), captions = Captions.begin();
+  $("live").classList.add("working");
+  try {
+    const { transcript } = await send(microphone, "page/captions", {}, status, (event) => {
+      if (event.event !== "ready") return captions.add(event);
+      $("sessions").prepend(captions.card);
+      captions.card.scrollIntoView({ block: "nearest" });
+      say(status, "Listening. Words in grey may still change.");
     });
-  });
-  tentative.remove();
-  if (transcript.segments.length) {
-    offerDownloads(downloads, status, "captions", formats, () => transcript);
-  } else {
-    card.remove();
-    say(status, "No speech was heard.");
+    captions.complete(transcript);
+    if (!transcript.segments.length) say(status, "No speech was heard.");
+  } finally {
+    $("live").classList.remove("working");
+    captions.end();
   }
 }
 

@@ -1,20 +1,34 @@
 // Talking to the server.
 import { $ } from "./view.js";
 
-export const UNREACHABLE = "The server cannot be reached. Check that “speech serve” is still running.";
+const COMMAND = $("editor") ? "speech edit" : "speech serve";
+export const UNREACHABLE = `The server cannot be reached. Check that “${COMMAND}” is still running.`;
 const LOST = "The connection to the server was lost. Check that “speech serve” is still running.";
 
 // Keys are ASCII. Escaping the rest lets a wrong one travel in a header, and be refused.
 const key = () => $("key").value.trim().replace(/[^ -~]/g, " ?");
 
 function refusal(status, body) {
-  if (status === 401) $("key-row").hidden = false;
+  if (status === 401) $("key-row")?.removeAttribute("hidden");
+  let message = `The server answered with status ${status}.`;
   try {
-    return new Error(JSON.parse(body).error.message);
+    message = JSON.parse(body).error.message;
   } catch {
-    return new Error(`The server answered with status ${status}.`); // as a proxy may
+    // A proxy has answered.
   }
+  return Object.assign(new Error(message), { status });
 }
+
+async function ask(path, request) {
+  const response = await fetch(path, { ...request, headers: { Authorization: `Bearer ${key()}` } }).catch(() => {
+    throw new Error(UNREACHABLE);
+  });
+  if (!response.ok) throw refusal(response.status, await response.text());
+  return response.json();
+}
+
+export const get = (path) => ask(path, {});
+export const post = (path, body) => ask(path, { method: "POST", body });
 
 export async function askForKeyIfNeeded() {
   const response = await fetch("v1/models").catch(() => null);
@@ -32,6 +46,7 @@ export function transcribe(body, signal, onEvent) {
       const messages = request.responseText.slice(read).split("\n\n").slice(0, -1);
       for (const message of messages) {
         read += message.length + 2;
+        if (!message.startsWith("data:")) continue; // a comment, which keeps the connection open
         const event = JSON.parse(message.slice("data:".length));
         if (event.error) reject(new Error(event.error.message));
         else if (event.event === "done") resolve(event);
@@ -47,17 +62,6 @@ export function transcribe(body, signal, onEvent) {
     request.setRequestHeader("Authorization", `Bearer ${key()}`);
     request.send(body);
   });
-}
-
-// The transcript in every format, as base64.
-export async function render(transcript, name) {
-  const headers = { Authorization: `Bearer ${key()}`, "Content-Type": "application/json" };
-  const body = JSON.stringify({ transcript, name });
-  const response = await fetch("page/files", { method: "POST", headers, body }).catch(() => {
-    throw new Error(UNREACHABLE);
-  });
-  if (!response.ok) throw refusal(response.status, await response.text());
-  return response.json();
 }
 
 // A socket for audio. `ended` resolves to the last event, which follows `finish`.

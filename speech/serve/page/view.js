@@ -1,5 +1,7 @@
 // Small parts of the page. Words and names are only ever set as text.
 
+const HUES = [350, 250, 150, 60, 300, 200];
+
 export const $ = (id) => document.getElementById(id);
 
 export function element(tag, properties, ...children) {
@@ -9,6 +11,11 @@ export function element(tag, properties, ...children) {
 }
 
 export const fromTemplate = (id) => $(id).content.firstElementChild.cloneNode(true);
+
+export const hue = (speaker) => HUES.at(speaker % HUES.length);
+
+// Later ones sort after earlier ones.
+export const uniqueName = () => `${Date.now()}-${Math.random().toString(36).slice(2)}`;
 
 export function say(status, message, failed = false) {
   status.textContent = message;
@@ -35,3 +42,8 @@ export function save(blob, name) {
   element("a", { href, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
+
+// Whatever leaving would lose or interrupt has one of these classes.
+window.onbeforeunload = (event) => {
+  if (document.querySelector(".unsaved, .working")) event.preventDefault();
+};

@@ -1,0 +1,1 @@
+"""What the editor needs of a server, and the small server of `speech edit`."""
