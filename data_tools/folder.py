@@ -1,161 +1,180 @@
-"""A user's own recordings, described by a table or by a text file beside each."""
+"""A user's own recordings, described by listings or by a text file for each."""
 
 import os
 import re
-import unicodedata
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from data_tools import spans
-from data_tools.corpus import Corpus, Request, innermost, source_split, split_named, split_of
+from data_tools import listings, sidecars, turns
+from data_tools.corpus import Corpus, Request, innermost, source_split, split_named
 from data_tools.labelling import label
-from data_tools.tables import NoHeaderError, read_table
+from data_tools.lhotse import is_lhotse, read_lhotse
+from data_tools.parquet import parquet_listing
+from data_tools.sidecars import UNREAD, Sidecars, text_files
+from data_tools.tables import NoHeaderError
 from speech.audio.container import has_audio
 from speech.audio.folders import audio_in
-from speech.data.manifest import Utterance, default_id, local_path
+from speech.data.manifest import Utterance
+from speech.data.screening import screen
 from speech.errors import SpeechError
-from speech.files import numbered_lines, read_text
+from speech.text.json_lines import read_rows
 
-_AUDIO = "audio_filepath audio_path audio_file wav_filename file_path filepath file_name filename"
-_REQUIRED = {
-    "audio": [*_AUDIO.split(), "path", "file", "audio", "wav"],
-    "text": ["text", "transcript", "transcription", "sentence"],
-}
-_OPTIONAL = {
-    "id": ["id", "utterance_id"],
-    "speaker": ["speaker", "speaker_id", "client_id"],
-    "split": ["split"],
-    **spans.HEADERS,
-}
-_Rows = list[tuple[str, dict[str, str]]]  # each after its place for a message
+_Found = tuple[str, Utterance]  # after its split
+_JSON = (".json", ".jsonl", ".gz")
+# These list recordings at any depth. Another table does so only at the top, or in a split's folder.
+_LISTS_ANYWHERE = re.compile(
+    r"metadata\.csv|.*manifest.*\.json|.*\.(jsonl|jsonl\.gz|parquet)", re.I
+)
 
 
 def read(request: Request) -> Corpus:
     corpus: Corpus = {}
-    for number, source in enumerate(map(innermost, request.folders()), 1):
+    said: dict[str, list[turns.Said]] = {}
+    for number, path in enumerate(map(innermost, request.folders()), 1):
         prefix = f"{number}/" if len(request.sources) > 1 else ""  # sources may name clips alike
-        usual = source_split(source, request)
-        for split, utterance in _read(source, prefix, usual, request):
+        source = _Source(path, prefix, request)
+        for split, utterance in source.utterances():
             corpus.setdefault(split, []).append(utterance)
-    return label(corpus, request) if request.label_with else corpus
+        said |= source.said
+    return label(corpus, request, said) if request.label_with else corpus
 
 
-def _read(
-    source: Path, prefix: str, usual: str, request: Request
-) -> Iterator[tuple[str, Utterance]]:
-    if source.is_file() and request.label_with and has_audio(source):
-        yield usual, Utterance(prefix + source.name, source, 0, _text_beside(source))
-        return
-    tables: dict[Path, _Rows] = {}
-    unrelated: dict[Path, NoHeaderError] = {}
-    for table in [source] if source.is_file() else _tables_in(source):
-        try:
-            tables[table] = list(read_table(table, _REQUIRED, _OPTIONAL))
-        except NoHeaderError as error:
-            if rows := _lj_speech_rows(table):
-                tables[table] = rows
-            elif table == source or split_named(table.stem):
-                raise
+class _Source:
+    def __init__(self, path: Path, prefix: str, request: Request) -> None:
+        self._path, self._prefix, self._request = path, prefix, request
+        self._usual, self._rejects = source_split(path, request), request.rejects
+        self._root = path if path.is_dir() else path.parent
+        self._is_audio = path.is_file() and bool(has_audio(path))
+        # Its text files that have not been read, each with the cause if one is known.
+        self._unread = dict.fromkeys(text_files(path), "")
+        self._listed_in: set[Path] = set()  # folders
+        self.said: dict[str, list[turns.Said]] = {}  # of each text that has no times, by id
+
+    def utterances(self) -> list[_Found]:
+        """One without text is there only if a model is to label it."""
+        listed = [] if self._is_audio else list(self._listed())
+        untold = [(split, u) for split, u in listed if not u.text]
+        untold += self._unlisted({os.path.abspath(u.path) for _, u in listed})
+        found = [(split, u) for split, u in listed if u.text] + self._told(untold)
+        for path, cause in self._unread.items():
+            self._rejects.add("text files that were not read", cause or str(path))
+        return found
+
+    def _listed(self) -> Iterator[_Found]:
+        found, manifests = list[listings.Listing](), list[Path]()
+        for path in [self._path] if self._path.is_file() else self._possible_listings():
+            try:
+                if listing := self._listing(path):
+                    found.append(listing)
+                else:
+                    manifests.append(path)
+            except NoHeaderError as error:
+                if path == self._path or (split_named(path.stem) and path.suffix != ".json"):
+                    raise
+                self._unread[path] = str(error)
             else:
-                unrelated[table] = error
-    if not tables:
-        if unrelated and not (request.label_with or any(map(_text_beside, audio_in(source, [])))):
-            raise next(iter(unrelated.values()))
-        yield from _sidecars(source, prefix, usual, request)
-    for table in unrelated:
-        request.rejects.add("tables without columns for a file and its text", str(table))
-    for table, rows in tables.items():
-        below = "" if source in (table, table.parent) else table.parent.name
-        split = split_named(table.stem, below) or usual
-        spans.check_other_columns(table, [row for _, row in rows], {*_REQUIRED, *_OPTIONAL})
-        yield from _utterances(table, rows, prefix + (below and f"{below}/"), split, request)
+                self._unread.pop(path, None)
+                self._listed_in.add(self._root if self._is_near(path) else path.parent)
+        channels = {row.get("channel", "") for listing in found for _, row in listing.rows}
+        for listing in found:
+            below = listing.path.parent.relative_to(self._root).parts
+            prefix = self._prefix + "".join(f"{name}/" for name in below)
+            yield from listings.utterances(listing, prefix, self._split(listing.path), channels)
+        if manifests and self._path.is_file() and "supervisions" in self._path.name:
+            manifests += self._root.glob("*recordings*.jsonl*")
+        for path, utterance in read_lhotse(manifests, self._rejects):
+            yield self._split(path), replace(utterance, id=self._prefix + utterance.id)
 
+    def _possible_listings(self) -> list[Path]:
+        return [
+            path
+            for path in self._unread
+            if _LISTS_ANYWHERE.fullmatch(path.name)
+            or (path.suffix.lower() in (".csv", ".tsv", ".json") and self._is_near(path))
+        ]
 
-def _tables_in(folder: Path) -> list[Path]:
-    tables = (
-        path
-        for path in (*folder.iterdir(), *_in_splits(folder))
-        if path.suffix.lower() in (".csv", ".tsv")
-    )
-    return sorted(path for path in tables if not path.name.startswith((".", "~")))
+    def _is_near(self, path: Path) -> bool:
+        below = path.parent.relative_to(self._root).parts
+        return not below or (len(below) == 1 and bool(split_named(*below)))
 
+    def _listing(self, path: Path) -> listings.Listing | None:
+        """None for one of Lhotse's, which are read together."""
+        if (suffix := path.suffix.lower()) == ".parquet":
+            return parquet_listing(path, self._request.output_dir / "audio")
+        if suffix not in _JSON:
+            return listings.table_listing(path)
+        try:
+            _, first = next(read_rows(path), ("", {}))
+        except SpeechError as error:
+            if suffix != ".json":
+                raise
+            raise NoHeaderError(str(error)) from error
+        if "segments" in first:
+            raise NoHeaderError(f"{path} is a transcript, which is read with its recording")
+        return None if is_lhotse(first) else listings.record_listing(path, read_rows(path))
 
-def _in_splits(folder: Path) -> Iterator[Path]:
-    return (path for path in folder.glob("*/*") if split_named(path.parent.name))
+    def _split(self, listing: Path) -> str:
+        """A program's file has its split among other words, as in train-00000-of-00002."""
+        folders = listing.parent.relative_to(self._root).parts[::-1]
+        if listing.suffix.lower() not in (*_JSON, ".parquet"):
+            return split_named(listing.stem, *folders) or self._usual
+        words = re.findall("[a-z]+", " ".join([listing.name, *folders]).lower())
+        return split_named(*words) or self._usual
 
+    def _unlisted(self, listed: set[str]) -> Iterator[_Found]:
+        """A first folder named for a split is that split, and the next one down is the speaker."""
+        if self._root in self._listed_in:
+            return
+        problems: list[str] = []
+        unpacked = (self._request.output_dir / "audio").absolute()
+        for path in [self._path] if self._is_audio else audio_in(self._path, problems):
+            is_listed = os.path.abspath(path) in listed or path.parent.absolute() == unpacked
+            if not (is_listed and self._listed_in) and self._listed_in.isdisjoint(path.parents):
+                *above, _ = path.relative_to(self._root).parts
+                name = self._prefix + path.relative_to(self._root).as_posix()
+                split = split_named(*above[:1])
+                speaker = next(iter(above[1:] if split else above), None)
+                yield split or self._usual, Utterance(name, path, 0, "", speaker=speaker)
+        if problems:
+            raise SpeechError(problems[0])
 
-def _lj_speech_rows(table: Path) -> _Rows:
-    """The rows of `NAME|text|normalised text`, with no header, if that is what `table` holds."""
-    lines = [(place, line.split("|")) for place, line in numbered_lines(table) if line.strip("| ")]
+    def _told(self, untold: Sequence[_Found]) -> list[_Found]:
+        """With the text of their own files. No model labels what seems to have one."""
+        folders = {u.path.parent for _, u in untold if self._path.is_file()}
+        beside = [path for folder in sorted(folders) for path in text_files(folder, deep=False)]
+        files = [*self._unread, *(path for path in beside if path != self._path)]
+        whole = list(dict.fromkeys(u.path for _, u in untold if u.offset_s is None))
+        own = Sidecars(whole, files, self._rejects)
+        self._unread = {
+            p: own.unread[p] or why for p, why in self._unread.items() if p in own.unread
+        }
+        claims, found = own.claims() if self._request.label_with else {}, []
+        for split, utterance in untold:
+            path, name = utterance.path, utterance.id
+            claim = claims.get(sidecars.key(path.stem)) or claims.get(sidecars.key(path.name))
+            if path in own.texts and utterance.offset_s is None:
+                found += [(split, piece) for piece in self._pieces(utterance, own)]
+            elif cause := own.broken.get(path) or claim:
+                self._rejects.add(UNREAD, f"{name} ({cause})")
+            elif self._request.label_with:
+                found.append((split, utterance))
+            else:
+                self._rejects.add("with no text", name)
+        return found
 
-    def audio(name: str) -> str:
-        places = (
-            f"{folder}{name}{end}" for folder in ("wavs/", "wav/", "") for end in (".wav", "")
-        )
-        return next((p for p in places if os.path.isfile(_locate(p, table.parent))), "")
-
-    if not any(len(cells) > 1 and audio(cells[0].strip()) for _, cells in lines):
-        return []
-    # Its imitators put a speaker before or after the text, so the text is the last full column.
-    sizes = Counter[int]()
-    for _, cells in lines:
-        sizes.update(dict(enumerate(map(len, cells[1:]), 1)))
-    text = max(column for column, size in sizes.items() if 2 * size >= max(sizes.values()))
-    named = ((place, cells[0].strip(), "".join(cells[text : text + 1])) for place, cells in lines)
-    return [(place, {"audio": audio(n) or n, "text": said.strip()}) for place, n, said in named]
-
-
-def _utterances(
-    table: Path, rows: _Rows, prefix: str, usual: str, request: Request
-) -> Iterator[tuple[str, Utterance]]:
-    for place, row in rows:
-        if not row["audio"]:
-            raise SpeechError(f"{place}: the row names no audio file")
-        path = _locate(row["audio"], table.parent)
-        offset_s, duration_s = spans.span(row, place)
-        inside = path.is_relative_to(table.parent)
-        name = (path.relative_to(table.parent) if inside else path).as_posix()
-        name = prefix + (row.get("id") or default_id(name, offset_s))
-        if not (row["text"] or request.label_with):
-            request.rejects.add("with no text", f"{name} ({place})")
-            continue
-        text = " ".join(row["text"].split())
-        speaker = unicodedata.normalize("NFC", row.get("speaker", "")) or None
-        yield (
-            split_of(row.get("split", ""), place, usual),
-            Utterance(name, path, duration_s, text, offset_s, speaker),
-        )
-
-
-def _locate(written: str, folder: Path) -> Path:
-    """The file, or for a full path from another machine, its longest tail that is in `folder`."""
-    path = local_path(written, folder)
-    if path.is_file() or not re.match(r"[A-Za-z]:[\\/]|[\\/]", written):
-        return path
-    parts = re.split(r"[\\/]+", written)
-    tails = (folder.joinpath(*parts[start:]) for start in range(1, len(parts)))
-    return next((tail for tail in tails if tail.is_file()), path)
-
-
-def _sidecars(
-    folder: Path, prefix: str, usual: str, request: Request
-) -> Iterator[tuple[str, Utterance]]:
-    """A first folder named for a split is that split, and the next folder down is the speaker."""
-    problems: list[str] = []
-    for path in audio_in(folder, problems):
-        *above, _ = path.relative_to(folder).parts
-        name = prefix + path.relative_to(folder).as_posix()
-        if not ((text := _text_beside(path)) or request.label_with):
-            request.rejects.add("with no text", name)
-            continue
-        split = split_named(*above[:1])
-        speaker = next(iter(above[1:] if split else above), None)
-        yield split or usual, Utterance(name, path, 0, text, speaker=speaker)
-    if problems:
-        raise SpeechError(problems[0])
-
-
-def _text_beside(audio: Path) -> str:
-    beside = (audio.with_suffix(end) for end in (".txt", ".TXT", ".lab", f"{audio.suffix}.txt"))
-    return " ".join(next((read_text(path) for path in beside if path.is_file()), "").split())
+    def _pieces(self, whole: Utterance, own: Sidecars) -> Iterator[Utterance]:
+        text = own.texts[whole.path]
+        scope = whole.id if len(own.texts) > 1 or self._prefix else ""
+        if not (said := text.said(own.names)):
+            self._rejects.add("with only notes for text", whole.id)
+        elif text.cues:
+            for measured in screen([replace(whole, speaker=None)], self._rejects, preparing=True):
+                for piece in text.pieces(measured, own.names, self._rejects):
+                    speaker = turns.speaker_in(scope, piece.speaker)
+                    yield replace(piece, speaker=speaker or whole.speaker)
+        else:
+            said = [part._replace(speaker=turns.speaker_in(scope, part.speaker)) for part in said]
+            self.said[whole.id], (speaker, *others) = said, {part.speaker for part in said}
+            speaker = whole.speaker if others else speaker or whole.speaker
+            yield replace(whole, text=turns.joined(said), speaker=speaker)

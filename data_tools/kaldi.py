@@ -1,5 +1,6 @@
 """Kaldi data folders: `wav.scp` and `text`, and perhaps `segments` and `utt2spk`."""
 
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -60,7 +61,8 @@ def _read(folder: Path, rejects: Rejects) -> Iterator[Utterance]:
             rejects.add("whose wav.scp entry is a command, which is never run", name)
         else:
             speaker = speakers[name][0] if name in speakers else None
-            yield Utterance(name, _locate(written, folder), duration_s, text, offset_s, speaker)
+            path = _locate(written, folder, files[recording][1])
+            yield Utterance(name, path, duration_s, text, offset_s, speaker)
     for name in untold:
         rejects.add("with no text", name)
 
@@ -77,8 +79,8 @@ def _span(entry: str, place: str) -> tuple[str, float, float]:
     return fields[0], start_s, end_s - start_s
 
 
-def _locate(written: str, folder: Path) -> Path:
+def _locate(written: str, folder: Path, place: str) -> Path:
     """Paths are relative to where Kaldi's scripts were run, which is usually above the folder."""
     bases = [folder, *folder.resolve().parents[:3], Path.cwd()]
-    candidates = [local_path(written, base) for base in bases]
-    return next((path for path in candidates if path.is_file()), candidates[0])
+    candidates = [local_path(written, base, place) for base in bases]
+    return next((path for path in candidates if os.path.isfile(path)), candidates[0])

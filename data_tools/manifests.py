@@ -14,10 +14,10 @@ def write_speech(found: Corpus, request: Request) -> list[str]:
     measured: set[tuple[object, ...]] = set()
     for split in (split for split in reversed(SPLITS) if split in found):
         with progress_bar(len(found[split]), iterable=found[split], desc=split) as bar:
-            usable = screen(bar, request.rejects, fill_durations=True)
+            usable = screen(bar, request.rejects, preparing=True)
         corpus[split] = []
         for utterance in usable:
-            if (audio := (utterance.path, utterance.offset_s)) in measured:
+            if (audio := (utterance.path, utterance.offset_s, utterance.channel)) in measured:
                 request.rejects.add("whose audio is listed twice", utterance.id)
             else:
                 corpus[split].append(utterance)

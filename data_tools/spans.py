@@ -39,7 +39,7 @@ def span(row: Mapping[str, str], place: str) -> tuple[float | None, float]:
             return seconds(cell, place)
         if not (cell := row.get(f"{column}_ms")):
             return None
-        if not re.fullmatch(r"\d+(\.\d*)?", cell):  # 1,500 could be read in two ways
+        if not re.fullmatch(r"\d{1,11}(\.\d*)?", cell):  # 1,500 could be read in two ways
             raise SpeechError(f"{place}: {cell!r} is not a plain number of milliseconds")
         return float(cell) / 1000
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from speech.data.manifest import LONGEST_S
 from speech.errors import SpeechError
 from speech.files import read_text
 
@@ -43,7 +44,9 @@ def read_table(
     named = max(index for index, name in enumerate(header) if name) + 1
     for number, cells in _records(path, lines, start, delimiter, len(header)):
         place, cells = f"{path}, line {number}", [cell.strip() for cell in cells]
-        if not any(cells) or list(map(_key, cells)) == header:  # joined files repeat the header
+        if (
+            not any(cells) or list(map(header_key, cells)) == header
+        ):  # joined files repeat the header
             continue
         if any(cells[named:]):
             raise SpeechError(
@@ -55,7 +58,7 @@ def read_table(
         yield place, {name: cells[index] for name, index in columns.items() if index < len(cells)}
 
 
-def _key(header: str) -> str:
+def header_key(header: str) -> str:
     return re.sub(r"[\W_]+", "_", header.casefold()).strip("_")
 
 
@@ -72,7 +75,7 @@ def _find_header(
             cells = next(
                 csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True), []
             )
-            header = list(map(_key, cells))
+            header = list(map(header_key, cells))
             if len(_columns(header, required)) == len(required):
                 return number, delimiter, header
         if bare and line.count("\t") == len(required) - 1 and all(map(str.strip, line.split("\t"))):
@@ -116,4 +119,6 @@ def seconds(cell: str, place: str) -> float:
     if not _TIME.fullmatch(cell):
         raise SpeechError(f"{place}: {cell!r} is not a time in seconds or as H:MM:SS")
     parts = reversed(cell.replace(",", ".").split(":"))
-    return sum(float(part) * 60**power for power, part in enumerate(parts))
+    if (total := sum(float(part) * 60**power for power, part in enumerate(parts))) > LONGEST_S:
+        raise SpeechError(f"{place}: {cell!r} seconds is later than any recording ends")
+    return total

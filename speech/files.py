@@ -1,7 +1,9 @@
 """Reading text as people save it, and writing files that a crash leaves old or new, never part."""
 
+import gzip
 import os
 import secrets
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,6 +21,10 @@ def read_text(path: Path) -> str:
     import chardet
 
     content = path.read_bytes()
+    try:
+        content = gzip.decompress(content) if path.suffix == ".gz" else content
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise SpeechError(f"{path} cannot be decompressed: {error}") from error
     encoding = chardet.detect(
         content,
         max_bytes=len(content) + 1,

@@ -8,7 +8,7 @@ import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
 
-from data_tools import labelling
+from data_tools import cutting, labelling
 from speech.audio.reading import Recording
 from speech.data.manifest import Utterance, read_manifest
 from speech.formats.segments import Word
@@ -71,7 +71,7 @@ def test_pieces_are_short_and_apart_and_hold_every_word_once(steps):
     words, now_s = [], 0
     for pause_s, length_s, text in steps * 4:
         words.append(Word(f" {text}", now_s + pause_s, now_s := now_s + pause_s + length_s, 1))
-    pieces = list(labelling.cut(Utterance("a", Path("a"), now_s + 16, "", 100), words))
+    pieces = list(cutting.cut(Utterance("a", Path("a"), now_s + 16, "", 100), words))
     assert [word for _, own in pieces for word in own] == words
     for piece, own in pieces:
         assert piece.duration_s < 15.7

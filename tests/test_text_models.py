@@ -17,7 +17,7 @@ from speech.nn.attention_decoder import AttentionDecoder
 from speech.nn.pointer import Pointer, coverage_loss
 from speech.training.config import recipes
 from tests import toys
-from tests.test_prepare import write
+from tests.preparing.sources import write
 from tests.test_trained_model import evaluate
 
 SMALL = """model.encoder.size=32 model.encoder.layers=1 model.decoder.size=32 model.dropout=0

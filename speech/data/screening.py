@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from speech.audio.reading import Recording
 from speech.data.manifest import TOLERANCE_S, Utterance
+from speech.data.probing import Probe, probe
 from speech.errors import AudioError, SpeechError
 
 _NAMES_SHOWN = 5
@@ -36,31 +36,39 @@ class Rejects:
 
 
 def screen(
-    utterances: Iterable[Utterance], rejects: Rejects, *, fill_durations: bool = False
+    utterances: Iterable[Utterance], rejects: Rejects, *, preparing: bool = False
 ) -> list[Utterance]:
     """Those whose audio is there as described, once each.
 
-    With `fill_durations`, a duration of zero means the rest of the file.
+    In `preparing`, a duration of zero means the rest of the file, and each file is read to its end.
     """
     kept: dict[str, Utterance] = {}
-    lengths_s: dict[Path, float] = {}
+    probes: dict[Path, Probe] = {}
     for utterance in utterances:
         path, name = utterance.path, utterance.id
         if name in kept:
             rejects.add("with a duplicate id", name)
             continue
         try:
-            if path not in lengths_s:
-                lengths_s[path] = Recording(path).measure()
+            if path not in probes:
+                probes[path] = probe(path, whole=preparing)
         except AudioError as error:
             missing = isinstance(error.__cause__, FileNotFoundError)
             rejects.add(f"with {'missing' if missing else 'unreadable'} audio", f"{name} ({error})")
             continue
-        left_s = lengths_s[path] - (utterance.offset_s or 0)
-        if fill_durations and not utterance.duration_s:
+        length_s, channels, cut_off = probes[path]
+        left_s = length_s - (utterance.offset_s or 0)
+        if cut_off and (utterance.offset_s is None or not 0 < utterance.duration_s <= left_s):
+            rejects.add("whose audio is cut off", f"{name} (it ends at {length_s:.2f} s)")
+            continue
+        if channels == 1 and utterance.channel:  # the sides of a call were saved apart
+            utterance = replace(utterance, channel=None)
+        if preparing and not utterance.duration_s:
             utterance = replace(utterance, duration_s=max(0, left_s))
-        if left_s <= 0 or utterance.duration_s > left_s + TOLERANCE_S:
-            rejects.add("past the end of the audio", f"{name} (it has {lengths_s[path]:.2f} s)")
+        if (utterance.channel or 0) > channels:
+            rejects.add("in a channel that the audio lacks", f"{name} (it has {channels})")
+        elif left_s <= 0 or utterance.duration_s > left_s + TOLERANCE_S:
+            rejects.add("past the end of the audio", f"{name} (it has {length_s:.2f} s)")
         elif utterance.offset_s is None and utterance.duration_s < left_s - TOLERANCE_S:
             rejects.add(
                 "with a duration shorter than the file, and no offset",

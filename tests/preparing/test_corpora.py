@@ -12,40 +12,12 @@ from data_tools.splitting import hold_out
 from speech.data.manifest import Utterance, read_manifest
 from speech.errors import SpeechError
 from tests import toys
-from tests.sounds import RATE, noise, tone
+from tests.preparing.sources import every, write
+from tests.sounds import RATE, noise
 
 TABLE = 'file,text,speaker\nclips/a.wav,"Hello, Zo\u00eb",ann\nclips/b.wav,"She said ""no""",bo\n'
 EXPECTED = {"a.wav": ("Hello, Zo\u00eb", "ann"), "b.wav": ('She said "no"', "bo")}
 TABS = TABLE.replace(',"', '\t"').replace('",', '"\t').replace("file,text,", "file\ttext\t")
-
-
-def write(folder, files):
-    """Text for a string, and a tone of that many seconds for a number."""
-    for name, content in files.items():
-        path = folder / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if isinstance(content, int):
-            soundfile.write(path, tone(content), RATE, format="flac" if ".flac" in name else "wav")
-        else:
-            path.write_bytes(content if isinstance(content, bytes) else content.encode())
-
-
-@pytest.fixture
-def prepare(cli, tmp_path):
-    def run(corpus, files, *flags):
-        write(tmp_path / "source", files)
-        status, _, run.err = cli(
-            "prepare", corpus, "--source", "source", "-o", "data", "--overwrite", *flags
-        )
-        if status:
-            return None
-        return {s: read_manifest(tmp_path / f"data/{s}.jsonl") for s in ("train", "dev", "test")}
-
-    return run
-
-
-def every(corpus):
-    return sorted((u for part in corpus.values() for u in part), key=lambda u: u.id)
 
 
 @pytest.mark.parametrize(
