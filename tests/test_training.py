@@ -16,8 +16,10 @@ from speech.models.birnn.model import BiRNN
 from speech.models.checkpoint import Checkpoint, trained_model
 from speech.nn.batches import plan
 from speech.text import ngram
-from speech.training.config import TrainingConfig, read_recipe, recipes
+from speech.training import batching
+from speech.training.config import TrainingConfig, read_overrides, read_recipe, recipes
 from speech.training.optimizers import orthogonalized
+from speech.training.recipe import build_task
 from speech.training.run_folder import RunFolder
 from speech.training.schedule import learning_rate
 from tests import toys
@@ -145,6 +147,20 @@ def test_a_run_does_not_resume_as_another(cli, toy, tmp_path):
         == 0
     )
     assert same_weights("run", "again")
+
+
+def test_a_run_resumes_with_another_search(cli, toy, whole):
+    assert cli(*toy.train, "-o", "run", *SHORT, "training.time_budget_min=1e-9")[0] == 0
+    assert cli(*toy.train, "-o", "run", *SHORT, "model.search.beam_size=3")[0] == 0
+    assert same_weights(whole, "run")
+    assert Checkpoint.load(trained_model("run")).config["search"]["beam_size"] == 3
+
+
+def test_a_spawned_worker_makes_the_same_batches(toy, monkeypatch):
+    monkeypatch.setattr(batching, "_START_METHOD", "spawn")
+    task = build_task(str(toy.config), read_overrides(RANDOM), toy.data, torch.device("cpu"))
+    here, there = (list(batching.load(task.train, [[0, 1], [2]], 0, 0, n)) for n in (0, 1))
+    torch.testing.assert_close([b for _, b in there], [b for _, b in here], rtol=0, atol=0)
 
 
 def test_a_spent_budget_gives_a_model_and_can_be_raised(cli, toy, tmp_path):
@@ -320,6 +336,7 @@ def test_each_recipe_overfits_when_shrunk(cli, toy, name):
     assert status == 0, err
     assert evaluate(cli, "run", toy.data / "train.jsonl")["cer"] < 10
     assert recipes()[name].with_name("README.md").is_file()
+    assert bool(Checkpoint.load(trained_model("run")).word_pairs) == (name == "birnn-en")
 
 
 @pytest.mark.gpu
@@ -330,6 +347,10 @@ def test_the_shipped_model_adapts_to_new_recordings(cli, toy):
     assert last["dev/ctc"] < first["dev/ctc"]
     before, after = (Checkpoint.load(trained_model(name)) for name in ("birnn-en", "run"))
     assert after.vocabulary == before.vocabulary
+    assert after.word_pairs == before.word_pairs
+    asked = ["train", "birnn-adapt", "--data", toy.data, "-o", "run", "data.language_model=true"]
+    assert cli(*asked, *quick)[0] == 0
+    after = Checkpoint.load(trained_model("run"))
     assert ngram.unpacked(after.word_pairs, "") > ngram.unpacked(before.word_pairs, "")
 
 

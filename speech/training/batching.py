@@ -14,6 +14,8 @@ from speech.errors import SpeechError
 from speech.training.task import AnyBatch, Examples
 
 _AHEAD = 2  # batches
+# Python 3.14 no longer forks by default, and a fresh worker would import torch at every epoch.
+_START_METHOD = "fork" if sys.platform == "linux" else "spawn"
 
 
 def seed_for(*facts: object) -> int:
@@ -51,8 +53,7 @@ def load(
 
     Without workers, a thread can make them `ahead`. The CPU's random generator is then its own.
     """
-    # Python 3.14 no longer forks by default, and a fresh worker would import torch at every epoch.
-    context = "fork" if workers and sys.platform == "linux" else None
+    context = _START_METHOD if workers else None
     dataset = _Batches(examples, batches, epoch, seed)
     loader = DataLoader(dataset, None, num_workers=workers, multiprocessing_context=context)
     made = _made_ahead(dataset) if ahead and not workers else loader

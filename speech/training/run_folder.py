@@ -17,11 +17,17 @@ from speech.models.checkpoint import Checkpoint, read_tensors, write_tensors
 from speech.training.task import Task
 from speech.training.transfer import load_trained, trained_state
 
-# These say how far and how fast to go, and may differ when a run resumes.
-_ADJUSTABLE = {
-    f"training.{name}"
-    for name in ("epochs", "time_budget_min", "batch_size", "workers", "save_every_s")
-}
+# These may differ when a run resumes. They say how far and how fast to go, or how the finished
+# model is to be searched. One that ends in a dot is a whole table.
+_ADJUSTABLE = (
+    "training.epochs",
+    "training.time_budget_min",
+    "training.batch_size",
+    "training.workers",
+    "training.save_every_s",
+    "model.search.",
+    "data.language_model",
+)
 
 
 @dataclass
@@ -69,7 +75,7 @@ class RunFolder:
         tensors, header = read_tensors(self._state_path)
         advice = "use a new --output-dir, with init= to start from this run's weights"
         for key, value in header["config"].items():
-            if key not in _ADJUSTABLE and self._task.config.get(key) != value:
+            if not key.startswith(_ADJUSTABLE) and self._task.config.get(key) != value:
                 now = self._task.config.get(key)
                 raise SpeechError(f"{self.path} was begun with {key}={value}, not {now}; {advice}")
         if header["data"] != self._digests:

@@ -1,6 +1,7 @@
 """From a recipe and two manifests to a BiRNN and its examples."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -37,7 +38,7 @@ from speech.training.transfer import transfer
 class DataConfig(UtteranceConfig):
     normalizer: Literal["basic", "none"] = "basic"
     subwords: Annotated[int, Field(ge=0, le=100_000)] = 0  # the vocabulary's size; 0 is characters
-    language_model: bool = False  # one that `init` has is always kept, and added to
+    language_model: bool = False  # of the transcripts, which anyone with the file can then read
 
 
 class SpeechRecipe(Settings):
@@ -82,16 +83,16 @@ def speech_task(
     model = BiRNN(_described(recipe.model, found["train"], init), vocabulary, features)
     if init:
         transfer(init, model, recipe.init)
-    inherited = init.word_pairs if init else ""
-    if recipe.data.language_model or inherited:
+    model.word_pairs = init.word_pairs if init else ""
+    if recipe.data.language_model:
         pairs = ngram.count_grams(texts, ngram.STORED_ORDER)
-        if inherited:
-            pairs |= ngram.unpacked(inherited, recipe.init)
+        if model.word_pairs:
+            pairs |= ngram.unpacked(model.word_pairs, recipe.init)
         model.word_pairs = ngram.packed(pairs)
     train, dev = (
         SpeechExamples(
             found[split],
-            lambda u: vocabulary.encode(u.text),
+            partial(_tokens, vocabulary),
             features,
             augmenter,
             cache=recipe.data.cache,
@@ -105,6 +106,10 @@ def speech_task(
     language = None if recipe.model.language == UNDETERMINED else recipe.model.language
     compared = Comparison(baselines, found["dev"], language)
     return Task(model, model.checkpoint, train, dev, recipe.training, config, rejects, compared)
+
+
+def _tokens(vocabulary: Vocabulary, utterance: Utterance) -> list[int]:
+    return vocabulary.encode(utterance.text)
 
 
 def _spellable(

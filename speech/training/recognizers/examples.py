@@ -35,6 +35,9 @@ class SpeechExamples:
         self._features, self._augmenter, self._cache = features, augmenter, cache
         self.names: Sequence[str] = [utterance.id for utterance in utterances]
         self.sizes: Sequence[float] = [utterance.duration_s for utterance in utterances]
+        self._cached = (
+            feature_cache.fitting(features, self.sizes, augmenter.variants) if cache else 0
+        )
         facts = [(u.id, u.text, u.offset_s, round(u.duration_s, 1)) for u in utterances]
         self.digest = f"{seed_for(facts):x}"
 
@@ -45,7 +48,7 @@ class SpeechExamples:
             if self._cache:
                 variant %= self._augmenter.variants
             change = self._augmenter.draw(utterance.id, variant, utterance.duration_s)
-            find = feature_cache.cached if self._cache else feature_cache.compute
+            find = feature_cache.cached if index < self._cached else feature_cache.compute
             try:
                 features = find(self._features, utterance, change)
             except AudioError as error:

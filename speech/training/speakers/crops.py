@@ -16,11 +16,12 @@ from tqdm import tqdm
 from speech.audio.resampling import Samples
 from speech.data.manifest import Utterance
 from speech.errors import AudioError
-from speech.files import cache_dir, file_identity
+from speech.files import file_identity
 from speech.models.checkpoint import read_tensors, write_tensors
 from speech.models.speaker.features import FRAME_SAMPLES, FrozenBlocks
 from speech.models.whisper.config import SAMPLE_RATE
 from speech.notices import Notice
+from speech.training import cache_space, feature_cache
 from speech.training.speakers.scenes import SceneConfig, Scenery, crops_of
 
 _SPEEDS = (1.0, 0.9, 1.1)  # at another speed a speaker is another voice
@@ -65,13 +66,18 @@ def _cached(
         part = takes[start : start + _UTTERANCES_IN_A_FILE]
         sources = [(take, file_identity(take.utterance.path)) for take in part]
         key = hashlib.sha256(repr((sources, blocks.key, scenes)).encode())
-        path = cache_dir() / "features" / f"voices-1-{key.hexdigest()[:24]}.safetensors"
-        if not path.exists():
+        path = feature_cache.folder() / f"voices-1-{key.hexdigest()[:24]}.safetensors"
+        if path.exists():
+            tensors, stored = read_tensors(path)
+            names, frames = stored["voices"], list(tensors["frames"].split(stored["lengths"]))
+            feature_cache.mark_used(path)
+        else:
             names, frames = _encode(part, blocks, scenery, np.random.default_rng(start))
-            header = {"voices": names, "lengths": [len(crop) for crop in frames]}
-            write_tensors(path, {"frames": torch.cat(frames or [torch.zeros(0)])}, header)
-        tensors, stored = read_tensors(path)
-        yield from zip(stored["voices"], tensors["frames"].split(stored["lengths"]), strict=True)
+            size = sum(crop.nbytes for crop in frames)
+            if frames and cache_space.make_room(feature_cache.folder(), size):
+                header = {"voices": names, "lengths": [len(crop) for crop in frames]}
+                write_tensors(path, {"frames": torch.cat(frames)}, header)
+        yield from zip(names, frames, strict=True)
 
 
 def _takes(utterances: Sequence[Utterance]) -> Iterator[_Take]:
