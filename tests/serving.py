@@ -17,9 +17,9 @@ from speech.wake.session import WakeOptions
 
 
 @contextlib.contextmanager
-def serving(engine, *, key=None, wake=(), **limits):
-    limits = Limits(**limits)
-    transcriber = Transcriber(engine, "tiny", {}, limits)
+def serving(engine, *, key=None, wake=(), defaults=None, **limits):
+    limits = Limits(**{"drain_s": 0} | limits)
+    transcriber = Transcriber(engine, "tiny", defaults or {}, limits)
     waking = Waking(wake, engine, limits.streams, WakeOptions(), device="cpu")
     server = Server(transcriber, waking, Access(key, ["speech.example"]))
     ports = [open_port("127.0.0.1", 0) for _ in range(2)]

@@ -82,6 +82,29 @@ def test_every_format_says_what_the_library_does(server, recognizer):
     assert verbose.segments[0].end == wanted.segments[0].end
 
 
+def test_the_sides_of_a_call_are_kept_apart(server):
+    river, train = spoken("river"), spoken("train")
+    call = flac(np.stack([np.pad(river, (0, len(train))), np.pad(train, (len(river), 0))], 1))
+    each = {"extra_body": {"channels": "each"}}
+    for kind in ("json", "verbose_json", "diarized_json"):
+        first, second = transcribe(server, call, response_format=kind, **each).to_dict()["segments"]
+        assert (first["channel"], second["channel"]) == (1, 2)
+        assert errors(TEXTS["river"], first["text"]) + errors(TEXTS["train"], second["text"]) <= 1
+    assert (first["speaker"], second["speaker"]) == ("A", "B")
+    assert "Channel 2" in transcribe(server, call, response_format="text", **each)
+    events = transcribe(server, call, stream=True, known_speaker_names=["Agent", "Caller"], **each)
+    sides = [(e.channel, e.speaker) for e in events if e.type == "transcript.text.segment"]
+    assert sides == [(1, "Agent"), (2, "Caller")]
+
+
+def test_logprobs_are_given_when_asked_for(server, recognizer):
+    words = recognizer.transcribe(RIVER).segments[0].words
+    scores = transcribe(server, include=["logprobs"]).logprobs
+    assert [score.token for score in scores] == [word.word for word in words]
+    assert np.exp([s.logprob for s in scores]) == pytest.approx([w.probability for w in words])
+    assert transcribe(server).logprobs is None
+
+
 def test_translations_models_and_silence(server, recognizer):
     german, api = DATA / "german.ogg", client(server)
     english = recognizer.transcribe(german, task="translate").text
@@ -119,6 +142,7 @@ def test_the_current_sdk_names_other_models_and_lists_languages(server):
         ({"keywords": ["long" * 10_000] * 2}, "64000 characters in all"),
         ({"extra_body": {"speakers": "many"}}, "speakers must be auto or 1 to"),
         ({"known_speaker_references": ["data:audio/wav;base64,"]}, "cannot be matched"),
+        ({"extra_body": {"channels": "left"}}, "channels must be mix or each"),
         ({"response_format": "xml"}, "response_format must be"),
         ({"timestamp_granularities": ["letter"]}, "timestamp_granularities must be"),
     ],
@@ -149,6 +173,9 @@ def test_a_playlist_opens_nothing(server, playlist, monkeypatch):
 
 def test_too_much_is_refused(server):
     unsent = post(server, None, FORM | {"Content-Length": str(9 << 20)})
+    with pytest.raises(openai.APIStatusError, match="--max-upload-mb") as refused:
+        transcribe(server, bytes(9 << 20))
+    assert refused.value.response.headers["x-should-retry"] == "false"
     assert refusal(unsent) == (413, "file_too_large")
     unannounced = post(server, iter([OPENING, *[bytes(1 << 20)] * 9]))
     assert refusal(unannounced) == (413, "file_too_large")
@@ -273,7 +300,16 @@ def test_the_command_serves_on_loopback_and_stops_cleanly(cli):
             assert "already in use" in err
         finally:
             process.send_signal(signal.SIGTERM)
-        assert (process.wait(60), process.stderr.read()) == (0, "")
+        assert process.wait(60) == 0
+        (line,) = (line for line in process.stderr if "stopping" not in line)
+        assert f"id={heard._request_id} method=POST route=/v1/audio/transcriptions" in line
+
+
+@pytest.mark.parametrize("flag", ["--max-queue", "--max-live", "--max-streams", "--drain-seconds"])
+@pytest.mark.parametrize("value", ["-1", "99999999", "1.5"])
+def test_numbers_have_limits(cli, flag, value):
+    status, _, err = cli("serve", "--model", "tiny", f"{flag}={value}")
+    assert (status, "a whole number from" in err) == (2, True)
 
 
 def test_a_prompt_is_passed_over_by_a_model_that_takes_none(recognizer, monkeypatch):

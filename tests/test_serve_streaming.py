@@ -1,6 +1,7 @@
 """OpenAI's streamed answers and realtime sessions, through its SDK."""
 
 import base64
+import contextlib
 import io
 import itertools
 import threading
@@ -12,7 +13,7 @@ import pytest
 import soundfile
 from openai.types.audio import TranscriptionDiarized, TranscriptionStreamEvent
 from openai.types.realtime import RealtimeServerEvent
-from websockets.exceptions import ConnectionClosedOK, InvalidStatus
+from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from speech.serve import realtime
 from tests.serving import eventually, held_decoding, serving
@@ -191,16 +192,47 @@ def test_a_bad_event_gets_an_error_and_changes_nothing(server):
         assert errors(TEXTS["river"], committed(connection)) <= 1
 
 
-def test_sessions_are_limited_and_expire(server, monkeypatch):
-    with connect(server) as first, connect(server) as second:
+def close_code(connection):
+    """It must come before any other event, since LiveKit gives up for good at an error."""
+    with pytest.raises(ConnectionClosed) as closed:
+        connection._connection.recv(60)
+    return closed.value.rcvd.code
+
+
+def test_a_session_too_many_or_too_idle_is_closed_with_no_error_event(server, monkeypatch):
+    with connect(server) as first:
         assert first.recv().type == "session.created"
-        assert "limit of 1 live sessions" in second.recv().error.message
+        with connect(server) as second:
+            assert close_code(second) == 1013
     eventually(lambda: server.transcriber.live.places.any_free)
-    monkeypatch.setattr(realtime, "_IDLE_S", 0.1)
+    monkeypatch.setattr(realtime, "_IDLE_S", 0.4)
     with connect(server) as idle:
-        assert until(idle, "error")[-1].error.code == "timeout"
-        with pytest.raises(ConnectionClosedOK):
-            idle.recv()
+        until(idle, "session.created")
+        assert close_code(idle) == 1001
+
+
+def test_a_session_may_have_another_rate_and_ask_for_logprobs(server):
+    with connect(server) as connection:
+        include = ["item.input_audio_transcription.logprobs"]
+        connection.session.update(session={"type": "transcription", "include": include})
+        until(connection, "session.updated")
+        update(connection, format={"type": "audio/pcm", "rate": RATE}, turn_detection=None)
+        append(connection, spoken("german"))
+        connection.input_audio_buffer.commit()
+        done = until(connection, COMPLETED)[-1]
+    assert [language.code for language in done.languages] == ["de"]
+    assert "".join(score.token for score in done.logprobs).strip() == done.transcript != ""
+
+
+def test_sessions_that_speak_at_once_are_all_heard(recognizer):
+    names = ("river", "train", "garden")
+    with serving(recognizer._engine) as server, contextlib.ExitStack() as stack:
+        connections = [stack.enter_context(connect(server)) for _ in names]
+        for connection, name in zip(connections, names, strict=True):
+            update(connection, turn_detection=None)
+            append(connection, spoken(name, PCM))
+        for connection, name in zip(connections, names, strict=True):
+            assert errors(TEXTS[name], committed(connection)) <= 1
 
 
 def test_a_session_needs_the_key(recognizer):

@@ -120,6 +120,15 @@ def test_with_no_live_place_a_command_is_heard_at_its_end(server, monkeypatch):
     assert says_river(*exchange(server, stream(spoken("river"))))
 
 
+@pytest.mark.usefixtures("being_spoken")
+def test_a_full_queue_refuses_a_recording_and_no_spoken_command(server, monkeypatch):
+    monkeypatch.setattr(server.transcriber, "places", limits.ConcurrencyLimit(0, "recordings"))
+    assert exchange(server, stream(spoken("river")))[0].type == "transcript-start"
+    monkeypatch.setattr(server.transcriber.live, "places", limits.ConcurrencyLimit(0, "sessions"))
+    (refused,) = exchange(server, stream(silence(0.2)))
+    assert Error.from_event(refused).code == "rate_limit_exceeded"
+
+
 def test_a_client_that_was_told_of_streaming_gets_it_for_a_recording(server):
     _, start, chunk, heard, stop = exchange(server, [Describe(), *stream(spoken("river"))], 5)
     assert (start.type, stop.type) == ("transcript-start", "transcript-stop")
@@ -174,7 +183,7 @@ def test_a_stream_that_stalls_is_ended(server, monkeypatch):
     assert after is None
 
 
-def test_stopping_waits_for_a_transcript(recognizer, monkeypatch):
+def test_stopping_waits_for_a_transcript(recognizer):
     async def talk(running):
         *most, stop = stream(spoken("river"))
         async with AsyncTcpClient("127.0.0.1", running.wyoming) as client:
@@ -186,8 +195,7 @@ def test_stopping_waits_for_a_transcript(recognizer, monkeypatch):
             await client.write_event(stop.event())
             return await client.read_event(), await client.read_event()
 
-    monkeypatch.setattr("speech.serve.server._GRACE_S", 60)
-    with serving(recognizer._engine) as running:
+    with serving(recognizer._engine, drain_s=60) as running:
         heard, after = asyncio.run(talk(running))
     assert says_river(heard)
     assert after is None

@@ -5,11 +5,12 @@ import asyncio
 import contextlib
 import importlib.util
 import ipaddress
+import logging
 import os
 import socket
 from pathlib import Path
 
-from speech.cli.arguments import add_runtime_arguments, natural, positive
+from speech.cli.arguments import add_runtime_arguments, whole
 from speech.cli.console import report
 from speech.cli.process import start_torch
 from speech.cli.recognition import add_recognition_arguments, engine_from, keywords_in
@@ -17,42 +18,32 @@ from speech.cli.waking import add_wake_arguments
 from speech.errors import SpeechError
 from speech.serve.limits import Limits
 
-_EXTRA = ("fastapi", "python_multipart", "uvicorn", "websockets", "wyoming")
+_EXTRA = ("fastapi", "prometheus_client", "python_multipart", "uvicorn", "websockets", "wyoming")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add, usual = parser.add_argument, Limits()
+    add, usual, port = parser.add_argument, Limits(), whole(0, 65535)
     add("--host", default="127.0.0.1", help="0.0.0.0 lets other machines in (default: 127.0.0.1)")
-    add("--port", type=_port, default=8000, help="for HTTP (default: 8000)")
-    add("--wyoming-port", type=_port, metavar="PORT", help="for Home Assistant, such as 10300")
+    add("--port", type=port, default=8000, help="for HTTP (default: 8000)")
+    add("--wyoming-port", type=port, metavar="PORT", help="for Home Assistant, such as 10300")
     add("--api-key", metavar="KEY", help="that HTTP clients must send (default: SPEECH_API_KEY)")
     add("--allow-host", action="append", default=[], metavar="NAME", help="another name for it")
     add = parser.add_argument_group("limits").add_argument
-    for flag, default, meaning in (
-        ("--max-upload-mb", usual.upload_mb, "the size of a request"),
-        ("--max-duration", usual.duration_s, "seconds of audio in one"),
-        ("--max-queue", usual.queue, "recordings in hand"),
-        ("--max-streams", usual.streams, "wake streams"),
-        ("--max-live", usual.live, "live sessions"),
+    for flag, default, least, most, meaning in (
+        ("--max-upload-mb", usual.upload_mb, 1, 100_000, "the size of a request"),
+        ("--max-duration", usual.duration_s, 1, 1_000_000, "seconds of audio in one"),
+        ("--max-queue", usual.queue, 1, 1000, "recordings in hand"),
+        ("--max-streams", usual.streams, 1, 1000, "wake streams"),
+        ("--max-live", usual.live, 1, 1000, "live sessions"),
+        ("--drain-seconds", usual.drain_s, 0, 86_400, "for the work in hand, on stopping"),
     ):
-        add(
-            flag,
-            type=positive,
-            default=default,
-            metavar="N",
-            help=f"{meaning} (default: {default})",
-        )
+        text = f"{meaning} (default: {default})"
+        add(flag, type=whole(least, most), default=default, metavar="N", help=text)
     add_wake_arguments(parser)
     add = add_recognition_arguments(parser).add_argument
     add("--model", default="base", help="as for transcribe")
     add("--speaker-model", metavar="M", help="as for transcribe, when a client asks for speakers")
     add_runtime_arguments(parser)
-
-
-def _port(text: str) -> int:
-    if (port := natural(text)) > 65535:
-        raise argparse.ArgumentTypeError(f"a port is at most 65535, not {port}")
-    return port
 
 
 def run(args: argparse.Namespace) -> int:
@@ -72,10 +63,17 @@ def run(args: argparse.Namespace) -> int:
     from speech.serve.waking import Waking
     from speech.wake.session import WakeOptions
 
-    http = open_port(args.host, args.port)
-    wyoming = None if args.wyoming_port is None else open_port(args.host, args.wyoming_port)
+    # A port that is taken is reported at once. It stays shut while the model loads, so that a
+    # proxy turns to another server.
+    for port in filter(None, (args.port, args.wyoming_port)):
+        open_port(args.host, port).close()
     limits = Limits(
-        args.max_upload_mb, args.max_duration, args.max_queue, args.max_streams, args.max_live
+        upload_mb=args.max_upload_mb,
+        duration_s=args.max_duration,
+        queue=args.max_queue,
+        streams=args.max_streams,
+        live=args.max_live,
+        drain_s=args.drain_seconds,
     )
     defaults = keywords_in(args)
     engine = engine_from(args)
@@ -93,6 +91,8 @@ def run(args: argparse.Namespace) -> int:
         precision=args.precision,
         device=args.device,
     )
+    http = open_port(args.host, args.port)
+    wyoming = None if args.wyoming_port is None else open_port(args.host, args.wyoming_port)
     if not ipaddress.ip_address(http.getsockname()[0]).is_loopback:
         if not key:
             report("warning: anyone who can reach this machine can use it; set SPEECH_API_KEY")
@@ -101,6 +101,7 @@ def run(args: argparse.Namespace) -> int:
     if wyoming:
         report(f"Wyoming is at tcp://{_address(wyoming)}")
     report(f"the page is at http://{_address(http)}, and OpenAI's API under /v1")
+    logging.getLogger("speech.serve").setLevel(logging.INFO)
     server = Server(transcriber, waking, Access(key, [args.host, *args.allow_host]))
     with contextlib.suppress(KeyboardInterrupt):  # that is how a server ends
         asyncio.run(server.serve_both(http, wyoming))

@@ -6,8 +6,12 @@ from typing import Any
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from speech.serve import limits
+from speech.serve.monitoring import Monitor
 
-_FULL = b"HTTP/1.1 503 Service Unavailable\r\nRetry-After: 1\r\nContent-Length: 0\r\n\r\n"
+_FULL = (
+    b"HTTP/1.1 503 Service Unavailable\r\n"
+    b"Retry-After: 1\r\nContent-Length: 0\r\nx-request-id: %b\r\n\r\n"
+)
 
 
 class Connections:
@@ -46,14 +50,16 @@ class Connections:
 class HttpConnection(H11Protocol):
     """uvicorn's own timer starts only after a response, and any byte stops it."""
 
-    def __init__(self, port: Connections, **settings: Any) -> None:
+    def __init__(self, port: Connections, monitor: Monitor | None = None, **settings: Any) -> None:
         super().__init__(**settings)
-        self._port = port
+        self._port, self._monitor = port, monitor
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         if not self._port.admit(transport):
-            transport.write(_FULL)
+            with (self._monitor or Monitor()).request(method="") as record:
+                record.status, record.error = 503, "too_many_connections"
+                transport.write(_FULL % record.id.encode())
             transport.close()
 
     def connection_lost(self, exc: Exception | None) -> None:

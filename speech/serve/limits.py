@@ -52,7 +52,8 @@ class Limits:
     duration_s: int = 4 * 3600
     queue: int = 32  # recordings that are arriving, waiting or being transcribed
     streams: int = 8  # that are listened to for wake phrases
-    live: int = 2  # sessions that are recognised as they are spoken
+    live: int = 32  # sessions that are recognised as they are spoken
+    drain_s: int = 30  # for the work in hand, once the server is told to stop
 
     @property
     def connections(self) -> int:
@@ -61,12 +62,21 @@ class Limits:
 
     def check_size(self, size: int) -> None:
         if size > self.upload_mb << 20:
-            message = f"the upload is over the limit of {self.upload_mb} MB"
+            message = (
+                f"the upload is over the limit of {self.upload_mb} MB; compress it, as Opus for "
+                "example, or start the server with a higher --max-upload-mb"
+            )
             raise RefusedError(413, "file_too_large", message, "file")
 
+    def is_too_long(self, duration_s: float) -> bool:
+        return duration_s >= self.duration_s + 1  # since encoders pad a recording a little
+
     def check_duration(self, duration_s: float) -> None:
-        if duration_s > self.duration_s:
-            message = f"the audio is over the limit of {self.duration_s} s"
+        if self.is_too_long(duration_s):
+            message = (
+                f"the audio is over the limit of {self.duration_s} s; send it in parts, or start "
+                "the server with a higher --max-duration"
+            )
             raise RefusedError(413, "audio_too_long", message, "file")
 
 
@@ -74,7 +84,11 @@ class ConcurrencyLimit:
     """A count that only the event loop touches."""
 
     def __init__(self, count: int, what: str) -> None:
-        self._free, self._full = count, f"the server has its limit of {count} {what}; try again"
+        self._count = self._free = count
+        self._full = f"the server has its limit of {count} {what}; try again"
+
+    def in_use(self) -> int:
+        return self._count - self._free
 
     @property
     def any_free(self) -> bool:
@@ -110,7 +124,8 @@ class RateFloor:
             slow = f"under {LEAST_BYTES_PER_S} bytes a second"
             message = f"no audio came for {self._idle_s:g} s, or {slow}"
             raise RefusedError(408, "timeout", message) from None
-        self._left_s -= time.monotonic() - started
+        finally:
+            self._left_s -= time.monotonic() - started
 
     def count(self, size: int) -> None:
         self._left_s = min(self._idle_s, self._left_s + size / LEAST_BYTES_PER_S)

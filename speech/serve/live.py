@@ -18,6 +18,7 @@ from speech.engines.scheduled import ScheduledEngine
 from speech.formats.events import Final, Partial
 from speech.runtime.scheduler import Urgency
 from speech.serve.limits import ConcurrencyLimit
+from speech.serve.monitoring import Monitor
 from speech.transcribe.live import LiveSession
 from speech.transcribe.options import Options
 
@@ -34,15 +35,17 @@ class LiveUpdate:
     events: list[Partial | Final]
     until_s: float
     speaking: bool
+    language: str | None
 
 
+_Events = list[Partial | Final]
 OnUpdate = Callable[[LiveUpdate], Awaitable[None]]
 
 
 class Live:
-    def __init__(self, engine: Engine[Any], sessions: int) -> None:
+    def __init__(self, engine: Engine[Any], sessions: int, monitor: Monitor) -> None:
         self.places = ConcurrencyLimit(sessions, "live sessions")
-        self._engine = engine
+        self._engine, self._monitor = engine, monitor
         self._threads = ThreadPoolExecutor(sessions, "speech-live")  # these wait for the scheduler
 
     @contextlib.asynccontextmanager
@@ -52,21 +55,26 @@ class Live:
         """For a caller who holds a place. Leaving without `finish` abandons the audio in hand."""
         model = ScheduledEngine(self._engine, Urgency.LIVE, cancel := threading.Event())
         session = await asyncio.to_thread(LiveSession, model, options, rate)
-        stream = LiveStream(session, rate, self._threads, on_update)
+        stream = LiveStream(session, rate, self, on_update)
         try:
             yield stream
         finally:
             cancel.set()
             await stream.abandon()
 
+    async def step(self, session: LiveSession, samples: NDArray[Any] | None, rate: int) -> _Events:
+        """Feed a session, or with no samples, finish it."""
+        work = session.finish if samples is None else functools.partial(session.feed, samples)
+        events = await asyncio.get_running_loop().run_in_executor(self._threads, work)
+        self._monitor.count_audio(0 if samples is None else len(samples) / rate)
+        return events
+
 
 class LiveStream:
     """The session gets what has arrived in one step, so a busy machine only updates less often."""
 
-    def __init__(
-        self, session: LiveSession, rate: int, threads: ThreadPoolExecutor, on_update: OnUpdate
-    ) -> None:
-        self.session, self._rate, self._threads, self._on_update = session, rate, threads, on_update
+    def __init__(self, session: LiveSession, rate: int, live: Live, on_update: OnUpdate) -> None:
+        self.session, self._rate, self._live, self._on_update = session, rate, live, on_update
         self._waiting: collections.deque[NDArray[Any]] = collections.deque()
         self._waiting_bytes, self._taken_s = 0, 0.0
         self._work: asyncio.Task[None] | None = None
@@ -85,7 +93,7 @@ class LiveStream:
     async def finish(self) -> None:
         if self._work:
             await self._work
-        await self._call(self.session.finish)
+        await self._step(None)
 
     async def abandon(self) -> None:
         if self._work:
@@ -99,8 +107,10 @@ class LiveStream:
                 pieces.append(piece := self._waiting.popleft())
                 self._waiting_bytes -= piece.nbytes
                 self._taken_s += len(piece) / self._rate
-            await self._call(functools.partial(self.session.feed, np.concatenate(pieces)))
+            await self._step(np.concatenate(pieces))
 
-    async def _call(self, step: Callable[[], list[Partial | Final]]) -> None:
-        events = await asyncio.get_running_loop().run_in_executor(self._threads, step)
-        await self._on_update(LiveUpdate(events, self._taken_s, self.session.speaking))
+    async def _step(self, samples: NDArray[Any] | None) -> None:
+        session = self.session
+        events = await self._live.step(session, samples, self._rate)
+        language = session.transcript().language
+        await self._on_update(LiveUpdate(events, self._taken_s, session.speaking, language))

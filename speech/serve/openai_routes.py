@@ -10,18 +10,20 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Request, WebSocket
 from starlette.responses import JSONResponse, Response
 
+from speech.serve.keepalive import KeptAlive, keepalive_s
 from speech.serve.limits import RefusedError
-from speech.serve.openai_answers import FORMATS, Answer
+from speech.serve.openai_answers import FORMATS, Answer, warning_headers
 from speech.serve.openai_options import options_for
 from speech.serve.realtime import Realtime
 from speech.serve.receiving import Form, form_dependency, while_connected
 from speech.serve.replies import event_stream
 from speech.serve.transcriber import Transcriber
-from speech.transcribe.options import Options
+from speech.transcribe.options import CHANNEL_MODES, Options
 
 _CHOICES = {
     "response_format": FORMATS,
     "timestamp_granularities": ("segment", "word"),
+    "channels": CHANNEL_MODES,
     "stream": ("true", "false", "True", "False"),
 }
 _ALIAS = "whisper-1"  # which many clients have built in
@@ -71,14 +73,23 @@ async def _answer(request: Request, form: Form, transcriber: Transcriber, task: 
         task,
         with_words="word" in form.listed("timestamp_granularities"),
         with_languages=bool(form.listed("languages")) or form.field("model") == "gpt-transcribe",
+        with_logprobs="logprobs" in form.listed("include"),
+        with_channels=not options.selection.mono,
     )
     if form.field("stream").lower() == "true":
         updates = transcriber.follow(form.upload, options)
         # The first says only that the file has been opened. Until then an error has its status.
         await while_connected(request, anext(updates))
-        return event_stream(answer.events(updates))
-    transcript = await while_connected(request, transcriber.transcribe(form.upload, options))
-    return answer.response(transcript)
+        return event_stream(answer.events(updates), keepalive_s(request))
+
+    async def work() -> Response:
+        transcript = await transcriber.transcribe(form.upload, options)
+        return await asyncio.to_thread(answer.response, transcript)
+
+    async def foresee() -> dict[str, str]:
+        return warning_headers(await transcriber.read_through(form.upload))
+
+    return KeptAlive(work, foresee, answer.media_type)
 
 
 def _options(form: Form, transcriber: Transcriber, task: str) -> Options:
@@ -86,14 +97,16 @@ def _options(form: Form, transcriber: Transcriber, task: str) -> Options:
         message = f"voices cannot be matched to {field}; names alone go by order of speaking"
         raise RefusedError(400, "unsupported_parameter", message, field)
     is_diarized = form.field("response_format") == "diarized_json"
-    names = form.listed("known_speaker_names")
+    names, channels = form.listed("known_speaker_names"), form.field("channels") or "mix"
+    by_voice = channels == "mix" and (is_diarized or names)
     options = options_for(
         transcriber,
         keywords=[*form.listed("keywords"), *form.field("hotwords").split(",")],
         languages=[form.field("language"), *form.listed("languages")],
         prompt=form.field("prompt"),
         task=task,
-        speakers=form.field("speakers") or ("auto" if is_diarized or names else None),
+        channels=channels,
+        speakers=form.field("speakers") or ("auto" if by_voice else None),
         speaker_names=names,
     )
     if not is_diarized or names:

@@ -11,18 +11,25 @@ from numpy.typing import NDArray
 from speech.audio.conversion import MAX_RATE, MIN_RATE
 
 _SUBTYPES = {"audio/pcm": "PCM_16", "audio/pcmu": "ULAW", "audio/pcma": "ALAW"}
-_G711_RATE = 8000
+_PCM_RATE, _G711_RATE = 24_000, 8000
+
+Include = list[Literal["item.input_audio_transcription.logprobs"]] | None
 
 
 class Format(pydantic.BaseModel):
     type: Literal["audio/pcm", "audio/pcmu", "audio/pcma"] = "audio/pcm"
-    rate: int = pydantic.Field(default=24_000, ge=MIN_RATE, le=MAX_RATE)
+    rate: int = pydantic.Field(default=_PCM_RATE, ge=MIN_RATE, le=MAX_RATE)
 
     @pydantic.model_validator(mode="after")
     def _fix_rate(self) -> Self:
         if self.type != "audio/pcm":
             self.rate = _G711_RATE
         return self
+
+    @pydantic.model_serializer
+    def _echo(self) -> dict[str, str | int]:
+        """The SDK's types admit no other rate."""
+        return {"type": self.type} | ({"rate": self.rate} if self.rate == _PCM_RATE else {})
 
     def decode(self, audio: bytes) -> tuple[NDArray[np.int16], bytes]:
         """The samples, and the first byte of one that was cut in two."""
@@ -67,6 +74,7 @@ class Audio(pydantic.BaseModel):
 class Session(pydantic.BaseModel):
     type: Literal["transcription"] = "transcription"
     audio: Audio = Audio()
+    include: Include = None
 
 
 class Labelled(pydantic.BaseModel):

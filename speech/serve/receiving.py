@@ -40,9 +40,12 @@ def form_dependency(transcriber: Transcriber) -> Any:
     async def received(request: Request) -> AsyncIterator[Form]:
         counted = limited(request, transcriber.limits.check_size)
         with transcriber.places.taken():
-            async with counted.form(
-                max_files=1, max_fields=_MOST_FIELDS, max_part_size=_FIELD_BYTES
-            ) as fields:
+            async with (
+                transcriber.drain.cut_off(),
+                counted.form(
+                    max_files=1, max_fields=_MOST_FIELDS, max_part_size=_FIELD_BYTES
+                ) as fields,
+            ):
                 if not isinstance(file := fields.get("file"), UploadFile):
                     message = "send the audio as the file of a multipart form"
                     raise RefusedError(400, "missing_required_parameter", message, "file")

@@ -2,9 +2,11 @@
 
 import asyncio
 import functools
+import logging
 import os
 import socket
 import time
+from collections.abc import Callable
 from typing import Any, cast
 
 import uvicorn
@@ -19,7 +21,12 @@ from speech.serve.wyoming_service import Conversation
 
 _LARGEST_MESSAGE = 16 << 20  # on a WebSocket; OpenAI's clients may send 15 MB
 _BACKLOG = 64  # connections accepted at once, each of which takes a descriptor until it is judged
-_GRACE_S = 5  # for the requests in hand, on stopping
+_LAST_ANSWERS_S = 3  # after the drain, for telling the clients whose work was cut off
+_log = logging.getLogger(__name__)
+# A late answer that fails is broken off on purpose, and its own log line has the cause.
+logging.getLogger("uvicorn.error").addFilter(
+    lambda record: "without completing response" not in str(record.msg)
+)
 
 
 def open_port(host: str, port: int) -> socket.socket:
@@ -34,17 +41,17 @@ def open_port(host: str, port: int) -> socket.socket:
 
 class Server(uvicorn.Server):
     def __init__(self, transcriber: Transcriber, waking: Waking, access: Access) -> None:
-        most = transcriber.limits.connections
+        most, monitor = transcriber.limits.connections, transcriber.monitor
         config = uvicorn.Config(
             build_app(transcriber, waking, access),
-            http=cast(Any, functools.partial(HttpConnection, Connections(most))),
+            http=cast(Any, functools.partial(HttpConnection, Connections(most), monitor)),
             backlog=_BACKLOG,
             log_config=None,
             access_log=False,
             lifespan="off",
             ws_max_size=_LARGEST_MESSAGE,
             ws_ping_timeout=None,  # an answer may be behind minutes of audio that is yet to be read
-            timeout_graceful_shutdown=_GRACE_S,
+            timeout_graceful_shutdown=1,
         )
         super().__init__(config)
         self._transcriber, self._waking = transcriber, waking
@@ -61,7 +68,20 @@ class Server(uvicorn.Server):
         await self.serve([http])
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        await asyncio.gather(super().shutdown(sockets), self._end_conversations())
+        """HTTP's port stays open through the drain, so that new requests are told to retry."""
+        drain, drain_s = self._transcriber.drain, self._transcriber.limits.drain_s
+        drain.begun = True
+        if self._service:
+            self._service.close()
+        if drain.in_hand:
+            _log.info("stopping within %d s; requests in hand: %d", drain_s, drain.in_hand)
+        await _wait_until(lambda: not drain.in_hand or self.force_exit, drain_s)
+        drain.end()
+        await _wait_until(lambda: not drain.in_hand, _LAST_ANSWERS_S)
+        for task in self._conversations.values():
+            task.cancel()
+        await asyncio.gather(*self._conversations.values(), return_exceptions=True)
+        await super().shutdown(sockets)
 
     def _converse(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         if not self._wyoming_port.admit(writer.transport):
@@ -71,14 +91,8 @@ class Server(uvicorn.Server):
         task = self._conversations[conversation] = asyncio.create_task(conversation.run(reader))
         task.add_done_callback(lambda _: self._conversations.pop(conversation))
 
-    async def _end_conversations(self) -> None:
-        if self._service:
-            self._service.close()
-        deadline = time.monotonic() + _GRACE_S
-        while any(each.transcribing for each in self._conversations):
-            if self.force_exit or time.monotonic() > deadline:
-                break
-            await asyncio.sleep(0.1)
-        for task in self._conversations.values():
-            task.cancel()
-        await asyncio.gather(*self._conversations.values(), return_exceptions=True)
+
+async def _wait_until(condition: Callable[[], bool], most_s: float) -> None:
+    deadline = time.monotonic() + most_s
+    while not condition() and time.monotonic() < deadline:
+        await asyncio.sleep(0.05)

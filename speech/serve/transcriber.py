@@ -1,6 +1,7 @@
 """Clients' recordings, on their way to the scheduler that they share with live sessions."""
 
 import asyncio
+import contextlib
 import threading
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -15,8 +16,10 @@ from speech.formats.segments import Segment
 from speech.formats.transcript import Transcript
 from speech.notices import Notice
 from speech.runtime.scheduler import Urgency, lower_priority
+from speech.serve.drain import Drain
 from speech.serve.limits import ConcurrencyLimit, Limits
 from speech.serve.live import Live
+from speech.serve.monitoring import Monitor, current_request
 from speech.serve.upload import Upload
 from speech.transcribe import pipeline
 from speech.transcribe.options import Options
@@ -49,12 +52,16 @@ class Transcriber:
     ) -> None:
         self.engine, self.name, self.limits = engine, name, limits
         self.places = ConcurrencyLimit(limits.queue, "recordings")
-        self.live = Live(engine, limits.live)
+        self.drain, self.monitor = Drain(), Monitor()
+        self.live = Live(engine, limits.live, self.monitor)
+        self.monitor.recordings.set_function(self.places.in_use)
+        self.monitor.sessions.set_function(self.live.places.in_use)
         self._defaults, self._speaker_model = defaults, speaker_model
         # These threads read and check, and wait for the scheduler.
         self._threads = ThreadPoolExecutor(limits.queue, "speech-request")
         count = _CPU_LONG if engine.device.type == "cpu" else _GPU_LONG
         self._background = ThreadPoolExecutor(count, "speech-long-request", lower_priority)
+        self._readers = ThreadPoolExecutor(limits.queue, "speech-read-through", lower_priority)
         self.options()
 
     def options(self, hotwords: Sequence[str] = (), **given: Any) -> Options:
@@ -77,32 +84,56 @@ class Transcriber:
         self, upload: Upload, options: Options, on_update: _OnUpdate | None = None
     ) -> Transcript:
         """Cancelling this stops the work."""
-        loop, cancel = asyncio.get_running_loop(), threading.Event()
-        try:
-            stated_s = await loop.run_in_executor(self._threads, upload.measure)
-            self.limits.check_duration(stated_s)
+        loop, cancel, waiting = (
+            asyncio.get_running_loop(),
+            threading.Event(),
+            contextlib.ExitStack(),
+        )
+
+        def hand_on(update: Update) -> None:
+            if isinstance(update, Progress) and update.done_s:
+                waiting.close()
             if on_update:
-                on_update(Progress(0, stated_s))
-            model, threads = ScheduledEngine(self.engine, cancel=cancel), self._threads
-            if stated_s > _SHORT_S:
-                model.urgency, threads = Urgency.BACKGROUND, self._background
-            return await loop.run_in_executor(threads, _run, model, upload, options, on_update)
+                on_update(update)
+
+        def from_thread(update: Update) -> None:
+            loop.call_soon_threadsafe(hand_on, update)
+
+        try:
+            waiting.enter_context(self.monitor.waiting())
+            async with self.drain.cut_off():
+                stated_s = await loop.run_in_executor(self._threads, upload.measure)
+                self.limits.check_duration(stated_s)
+                hand_on(Progress(0, stated_s))
+                model, threads = ScheduledEngine(self.engine, cancel=cancel), self._threads
+                if stated_s > _SHORT_S:
+                    model.urgency, threads = Urgency.BACKGROUND, self._background
+                transcript = await loop.run_in_executor(
+                    threads, _run, model, upload, options, from_thread, bool(on_update)
+                )
         except AudioError:
             self.limits.check_duration(upload.duration_s)
             raise
+        finally:
+            cancel.set()
+            waiting.close()
+        self.monitor.count_audio(transcript.duration)
+        current_request().warnings += [notice.code for notice in upload.warnings]
+        return transcript
+
+    async def read_through(self, upload: Upload) -> list[Notice]:
+        """What is wrong with a recording, found in a small part of the time to transcribe it."""
+        loop, cancel = asyncio.get_running_loop(), threading.Event()
+        try:
+            return await loop.run_in_executor(self._readers, upload.read_through, cancel)
         finally:
             cancel.set()
 
     async def follow(self, upload: Upload, options: Options) -> AsyncIterator[Update]:
         """A first `Progress` once the file has been opened, and the `Transcript` last."""
         updates: asyncio.Queue[Update | None] = asyncio.Queue()
-        loop = asyncio.get_running_loop()
-
-        def on_update(update: Update) -> None:
-            loop.call_soon_threadsafe(updates.put_nowait, update)
-
-        work = asyncio.create_task(self.transcribe(upload, options, on_update))
-        work.add_done_callback(lambda _: loop.call_soon(updates.put_nowait, None))
+        work = asyncio.create_task(self.transcribe(upload, options, updates.put_nowait))
+        work.add_done_callback(lambda _: updates.put_nowait(None))
         try:
             while update := await updates.get():
                 yield update
@@ -112,19 +143,14 @@ class Transcriber:
 
 
 def _run(
-    model: ScheduledEngine, upload: Upload, options: Options, on_update: _OnUpdate | None
+    model: ScheduledEngine, upload: Upload, options: Options, on_update: _OnUpdate, prompt: bool
 ) -> Transcript:
     def progress(done_s: float, total_s: float | None) -> None:
         if upload.duration_s > _SHORT_S:  # whatever its header said
             model.urgency = Urgency.BACKGROUND
-        if on_update:
-            on_update(Progress(done_s, total_s))
+        on_update(Progress(done_s, total_s))
 
-    transcription = next(pipeline.run(model, [upload], options, progress, prompt=bool(on_update)))
+    transcription = next(pipeline.run(model, [upload], options, progress, prompt=prompt))
     for segment in transcription:
-        if on_update:
-            on_update(segment)
-    transcript = transcription.result()
-    for warning in upload.warnings:
-        warning.log()
-    return transcript
+        on_update(segment)
+    return transcription.result()

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
 from wyoming import asr, info, wake
@@ -53,7 +53,7 @@ class Conversation:
         self._port, self._writer = port, writer
         self._messages: asyncio.Queue[Eventable] = asyncio.Queue(4)
         self._held: Eventable | None = None  # read, and not yet handled
-        self._described = self.transcribing = False
+        self._described = False
 
     async def run(self, reader: asyncio.StreamReader) -> None:
         try:
@@ -104,13 +104,26 @@ class Conversation:
                 self._port.unmark(self._writer.transport)
                 self._held = None if isinstance(message, AudioStart) else message
                 if isinstance(request, wake.Detect):
-                    await self._detect(request)
-                    continue
-                self.transcribing = True
-                try:
-                    await self._transcribe(request)
-                finally:
-                    self.transcribing, request = False, asr.Transcribe()
+                    with self._recorded("wyoming/detect"):
+                        await self._detect(request)
+                else:
+                    with self._recorded("wyoming/transcribe"):
+                        await self._transcribe(request)
+                    request = asr.Transcribe()
+
+    @contextlib.contextmanager
+    def _recorded(self, route: str) -> Iterator[None]:
+        """A stream is logged and counted as a request, with the status that HTTP would give it."""
+        with self._transcriber.monitor.request(method="") as record:
+            record.route = route
+            try:
+                self._transcriber.drain.check()
+                yield
+            except SpeechError as error:
+                refusal = limits.as_refusal(error)
+                record.status, record.error = refusal.status, refusal.code
+                raise
+            record.status = 200
 
     async def _next(self) -> Eventable:
         """Questions are answered here, since they may come in the middle of a stream."""

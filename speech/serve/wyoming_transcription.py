@@ -39,13 +39,14 @@ class AsrStream:
         self._stream: LiveStream | None = None
         self._size = self._size_when_shown = 0  # of the audio, in bytes
         self._final = self._tentative = self._shown = ""
-        self._announced = False
+        self._announced = self._queued = False
 
     @contextlib.asynccontextmanager
     async def opened(self, *, announce: bool) -> AsyncIterator[None]:
         """Without `announce`, a recording gets a transcript alone, as simple clients expect."""
-        with self._transcriber.places.taken(), tempfile.TemporaryFile() as self._file:
-            async with self._held:
+        drain = self._transcriber.drain
+        with drain.holding(), tempfile.TemporaryFile() as self._file:
+            async with drain.cut_off(), self._held:
                 if announce:
                     await self._announce()
                 yield
@@ -59,7 +60,9 @@ class AsrStream:
             await self._stream.feed(samples_in(chunk))
             return
         self._record(chunk)
-        if duration_s <= _SPOKEN_AUDIO_S and chunk.audio:
+        if duration_s > _SPOKEN_AUDIO_S:
+            self._join_queue()
+        elif chunk.audio:
             self._early.append(chunk)
             lasted_s = min(duration_s, time.monotonic() - self._began)
             if lasted_s >= _SPOKEN_AFTER_S and self._live.places.any_free:
@@ -69,6 +72,7 @@ class AsrStream:
         if self._stream:
             await self._stream.finish()
         elif self._sound and self._size:
+            self._join_queue()
             self._sound.close()
             upload = Upload(self._file, self._transcriber.limits)
             self._final = (await self._transcriber.transcribe(upload, self._options)).text
@@ -79,6 +83,12 @@ class AsrStream:
         )
         if self._announced:
             await self._send(asr.TranscriptStop())
+
+    def _join_queue(self) -> None:
+        """Only once it is known to be a recording, so that a full queue refuses no one's speech."""
+        if not self._queued:
+            self._held.enter_context(self._transcriber.places.taken())
+            self._queued = True
 
     def _record(self, chunk: AudioChunk) -> None:
         if not self._sound:
