@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from speech.errors import SpeechError
 from speech.formats.segments import Segment, Word
-from speech.formats.subtitles import read_subtitles, retimed
+from speech.formats.subtitles import read_subtitles
 from speech.formats.transcript import Transcript
 
 WEBVTT = """WEBVTT - a title
@@ -61,9 +61,8 @@ def said(text):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        (WEBVTT, "Ann: Fish & chips for 2 < 3"),
-        (WEBVTT.replace("for&", "<v Ann>for&"), "Ann: Fish & chips for 2 < 3"),
-        (WEBVTT.replace("for&", "<v.loud Bo>for&"), "Ann: Fish & chips Bo: for 2 < 3"),
+        (WEBVTT, "Fish & chips for 2 < 3"),
+        (WEBVTT.replace("for&", "<v.loud Bo>for&"), "Fish & chips for 2 < 3"),
         (SUBRIP, "Fish & chips for 2 < 3"),
         (SUBRIP.replace("\n\n", "\n"), "Fish & chips for 2 < 3"),
         (SUBRIP.replace("\n", "\r\n"), "Fish & chips for 2 < 3"),
@@ -86,7 +85,7 @@ def test_plain_text_is_not_taken_for_subtitles():
 @pytest.mark.parametrize("text", [WEBVTT, SUBRIP, ROLLING, SUBRIP.replace("000\n", "000 X1:9\n")])
 def test_retiming_changes_the_times_and_nothing_else(text):
     old = read_subtitles(text)
-    moved = tuple(retimed(cue, cue.start + 3600, cue.end + 3600, []) for cue in old.cues)
+    moved = tuple(old.retimed(cue, cue.start + 3600, cue.end + 3600, []) for cue in old.cues)
     new = replace(old, cues=moved).render(old.kind)
     assert [cue.end for cue in read_subtitles(new).cues] == [cue.end + 3600 for cue in old.cues]
     clock = re.compile(r"[\d:]{5,}[.,]\d+")
@@ -94,7 +93,8 @@ def test_retiming_changes_the_times_and_nothing_else(text):
 
 
 def test_a_timestamp_inside_a_cue_moves_with_its_word():
-    cue = retimed(read_subtitles(ROLLING).cues[2], 5, 9, [5] * 3 + [7.5] * 5)
+    rolling = read_subtitles(ROLLING)
+    cue = rolling.retimed(rolling.cues[2], 5, 9, [5] * 3 + [7.5] * 5)
     assert cue.payload == "\nno no\nnot<00:07.500><c> again</c>"
 
 

@@ -2,14 +2,27 @@
 
 import argparse
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from speech.cli.arguments import add_runtime_arguments
 from speech.cli.console import progress_bar, report, show
-from speech.cli.outputs import add_output_arguments, formats_in, replaceable, save
+from speech.cli.corrections import add_correction_arguments, correction_keywords
+from speech.cli.outputs import (
+    add_output_arguments,
+    formats_in,
+    layout_in,
+    place_documents,
+    replaceable,
+    report_hasty_cues,
+    save,
+)
 from speech.cli.process import start_torch
-from speech.files import NamedText
+from speech.errors import SpeechError
+from speech.formats.corrections import Corrections
+from speech.formats.labelled import read_script
 from speech.formats.subtitles import read_subtitles
+from speech.formats.transcript import EVERY_FORMAT, Subtitled, render
 from speech.provenance import Output, file_mark, request_mark
 
 _MOST_REPORTED = 20
@@ -18,23 +31,26 @@ _MOST_REPORTED = 20
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("audio", metavar="AUDIO", help="a file, or - for standard input")
-    add("text", type=Path, metavar="TEXT_FILE", help="what is said, as plain text or subtitles")
+    add("text", type=Path, metavar="TEXT_FILE", help="what is said, as text, docx or subtitles")
     add("--model", default="base", help="any model that `speech transcribe` takes (default: base)")
     add("--language", help="a code or an English name (default: detected)")
-    add("--keep-cues", action="store_true", help="change only the times of an SRT or VTT file")
+    add("--keep-cues", action="store_true", help="change only the times of SRT, VTT or ASS")
     add("--omit-missing", action="store_true", help="leave out the words that were not heard")
-    add_output_arguments(parser, "srt")
+    add_correction_arguments(parser)
+    add_output_arguments(parser, "srt", EVERY_FORMAT)
     add_runtime_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    text = NamedText(args.text)  # before the model is loaded, which may mean a download
+    text = read_script(args.text)  # before the model is loaded, which may mean a download
     subtitles = read_subtitles(text, text.name)
     if subtitles and args.keep_cues:
         args.usual_format = subtitles.kind
+    corrections = Corrections.of(**correction_keywords(args))
+    stem = "stdin" if args.audio == "-" else Path(args.audio).stem
+    place_documents(args, [stem])
     formats, outputs = formats_in(args), dict[str, Output]()
     if args.output_dir:
-        stem = "stdin" if args.audio == "-" else Path(args.audio).stem
         marks = [file_mark(args.audio), request_mark(text)]
         wanted = [Output(args.output_dir / f"{stem}.{it}", marks, args.overwrite) for it in formats]
         inputs = set(map(os.path.realpath, (args.audio, args.text)))
@@ -63,11 +79,20 @@ def run(args: argparse.Namespace) -> int:
         report(f"warning: {warning}")
     if (more := len(transcript.warnings) - _MOST_REPORTED) > 0:
         report(f"warning: and {more} more, which the JSON lists")
-    sizes = {"max_line_width": args.max_line_width, "max_line_count": args.max_line_count}
+    transcript = replace(corrections.transcript(transcript), file=args.audio)
+    if isinstance(transcript, Subtitled) and args.lays_out:
+        report("warning: --keep-cues keeps the cues, so the --max flags have no effect")
+    layout, written = layout_in(args), []
     for name in outputs or formats:
-        output = transcript.render(name, word_timestamps=True, **sizes)
-        if outputs:
-            save(outputs[name], output, args.audio)
-        else:
-            show(output)
-    return int(0 < len(outputs) < len(formats))
+        try:
+            content = render(transcript, name, layout, stem)
+            if outputs:
+                save(outputs[name], content, args.audio)
+            else:
+                show(content)
+            written.append(name)
+        except SpeechError as error:
+            report(str(error))
+    if not isinstance(transcript, Subtitled):
+        report_hasty_cues(args.audio, transcript.segments, written, layout)
+    return int(len(written) < len(formats))

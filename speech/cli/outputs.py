@@ -1,19 +1,19 @@
 """The flags that say how and where a transcript is written."""
 
 import argparse
-import contextlib
 import os
+import sys
 import tempfile
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from speech.cli.arguments import positive
+from speech.cli.arguments import number, positive
 from speech.cli.console import report
 from speech.errors import SpeechError
 from speech.formats.cues import LINE_COUNT, LINE_WIDTH, MAX_CPS, Layout
-from speech.formats.segments import Segment, without_omitted
-from speech.formats.writers import FORMATS, SUBTITLE_FORMATS, laid_out
+from speech.formats.segments import Segment
+from speech.formats.writers import FORMATS, hasty_cues
 from speech.provenance import Output
 
 
@@ -22,38 +22,39 @@ class _Repeated(argparse.Action):
         args.output_format, args.output_formats = value, (*args.output_formats, value)
 
 
+class _LayoutFlag(argparse.Action):
+    """Notes that it was given, since existing cues are otherwise kept."""
+
+    def __call__(self, parser: object, args: argparse.Namespace, value: Any, *_: Any) -> None:
+        setattr(args, self.dest, value)
+        args.lays_out = True
+
+
 def add_output_arguments(
     parser: argparse.ArgumentParser,
     usual: str,
     formats: tuple[str, ...] = FORMATS,
     folder_help: str = "write DIR/STEM.FORMAT, not stdout",
+    folder_type: Callable[[str], object] = Path,
 ) -> "argparse._ArgumentGroup":
     group = parser.add_argument_group("output")
     add = group.add_argument
     meaning = f"may be repeated (default: {usual})"
     add("-f", "--output-format", choices=(*formats, "all"), action=_Repeated, help=meaning)
     parser.set_defaults(output_format=usual, output_formats=(), usual_format=usual)
-    add("-o", "--output-dir", type=Path, metavar="DIR", help=folder_help)
+    add("-o", "--output-dir", type=folder_type, metavar="DIR", help=folder_help)
     add_overwrite_argument(group)
     # JSON always has words. Scripts that were written for openai-whisper pass this.
     add("--word-timestamps", action="store_true", help=argparse.SUPPRESS)
-    add("--max-line-width", type=positive, default=LINE_WIDTH, metavar="N", help="in subtitles")
-    add("--max-line-count", type=positive, default=LINE_COUNT, metavar="N", help="in subtitles")
-    add(
-        "--max-cps",
-        type=_speed,
-        default=MAX_CPS,
-        metavar="N",
-        help="characters a second in subtitles",
-    )
+    parser.set_defaults(lays_out=False)
+    for flag, kind, default, what in (
+        ("--max-line-width", positive, LINE_WIDTH, "columns in a subtitle's line"),
+        ("--max-line-count", positive, LINE_COUNT, "lines in a cue"),
+        ("--max-cps", number(1, 1000), MAX_CPS, "characters a second in a cue"),
+    ):
+        meaning = f"{what} (default: {default:g})"
+        add(flag, type=kind, default=default, action=_LayoutFlag, metavar="N", help=meaning)
     return group
-
-
-def _speed(text: str) -> float:
-    with contextlib.suppress(ValueError):
-        if float(text) >= 1:
-            return float(text)
-    raise argparse.ArgumentTypeError(f"expected a number of 1 or more, not {text!r}")
 
 
 def add_overwrite_argument(parser: "argparse._ActionsContainer") -> None:
@@ -67,6 +68,14 @@ def chosen_formats(args: argparse.Namespace) -> tuple[str, ...]:
     return tuple(
         dict.fromkeys(it for name in names for it in (FORMATS if name == "all" else [name]))
     )
+
+
+def place_documents(args: argparse.Namespace, stems: Sequence[str]) -> None:
+    """A terminal cannot show a document, and a pipe can hold only one. Then they are saved here."""
+    is_piped = len(stems) == 1 and not (sys.stdout and sys.stdout.isatty())
+    if stems and chosen_formats(args) == ("docx",) and not (args.output_dir or is_piped):
+        args.output_dir = Path()
+        report(f"writing {stems[0]}.docx" + f" and {len(stems) - 1} more" * (len(stems) > 1))
 
 
 def formats_in(args: argparse.Namespace) -> tuple[str, ...]:
@@ -92,14 +101,8 @@ def layout_in(args: argparse.Namespace) -> Layout:
 def report_hasty_cues(
     name: str, segments: Iterable[Segment], formats: Iterable[str], layout: Layout
 ) -> None:
-    """Counts them in the first of `formats` that has cues, if any has."""
-    if kind := next((it for it in formats if it in SUBTITLE_FORMATS), None):
-        hasty = [cue.is_hasty for cue in laid_out(without_omitted(segments), kind, layout)]
-        if any(hasty):
-            report(
-                f"{name}: {sum(hasty)} of {len(hasty)} {kind} cues are over {layout.max_cps:g} "
-                "characters a second or under 5/6 s, since the speech leaves no more time"
-            )
+    if message := hasty_cues(segments, formats, layout):
+        report(f"{name}: {message}")
 
 
 def save(output: Output, content: str | bytes, source: str) -> None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from speech.formats.estimates import spread
 from speech.formats.events import Final, Partial
 from speech.formats.segments import Segment, Word, joined
-from speech.formats.transcript import Transcript
+from speech.formats.transcript import Subtitled, Transcript
 from speech.text.fillers import capitalised, cleaned
 from speech.text.glossary import Glossary, read_glossary
 from speech.text.words import ends_sentence
@@ -37,11 +37,15 @@ class Corrections:
 
     def transcript(self, transcript: Transcript) -> Transcript:
         segments = Corrector(self).segments(transcript.segments, transcript.language)
+        if isinstance(transcript, Subtitled) and (self.clean or self.glossary.rules):
+            corrector, language = Corrector(self), transcript.language
+            subtitles = transcript.subtitles.reworded(lambda it: corrector.text(it, language))
+            transcript = replace(transcript, subtitles=subtitles)
         return replace(transcript, segments=tuple(segments))
 
     def text(self, text: str, language: str | None) -> str:
         """For one sentence that has no times."""
-        return joined(Corrector(self).words(spread(text, 0, 0), language))
+        return Corrector(self).text(text, language)
 
 
 class Corrector:
@@ -81,6 +85,9 @@ class Corrector:
         text = self._wanted.text(joined(self._held) + self._tentative, language)
         changed, self._shown = text != ("" if finals else self._shown), text
         return [*finals, Partial(text)] if changed else [*finals]
+
+    def text(self, text: str, language: str | None) -> str:
+        return joined(self.words(spread(text, 0, 0), language))
 
     def words(
         self, words: Sequence[Word], language: str | None, voice: object = None

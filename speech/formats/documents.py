@@ -1,12 +1,11 @@
-"""Transcripts to read and edit, as Markdown and for Word: a paragraph for each turn."""
+"""Transcripts to read and edit, as Markdown: a paragraph for each turn."""
 
-import io
+import itertools
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from speech.formats.lines import is_right_to_left
-from speech.formats.segments import Segment, speaker_label, without_omitted
+from speech.formats.segments import Segment, joined, speaker_label, without_omitted
 from speech.formats.writers import one_line
 
 _PAUSE_S = 2.0  # ends a paragraph, if there are no speakers to do so
@@ -18,7 +17,11 @@ _LONG_S, _BREATH_S, _LONGEST_S = 60, 0.5, 120
 class Paragraph:
     speaker: str | None
     clock: str
-    text: str
+    runs: tuple[tuple[str | None, str], ...]  # of text in one language
+
+    @property
+    def text(self) -> str:
+        return "".join(text for _, text in self.runs)
 
 
 def paragraphs(segments: Iterable[Segment]) -> Iterator[Paragraph]:
@@ -44,10 +47,13 @@ def _ends_before(held: list[Segment], segment: Segment) -> bool:
 
 def _paragraph(segments: list[Segment]) -> Paragraph:
     minutes, seconds = divmod(int(segments[0].start), 60)
-    text = "".join(word.word for segment in segments for word in segment.words)
+    runs: list[tuple[str | None, str]] = []
+    for language, own in itertools.groupby(segments, lambda segment: segment.language):
+        text = "".join(joined(segment.words) for segment in own)
+        runs.append((language, " " * (bool(runs) and text[:1].isspace()) + one_line(text)))
     speaker = speaker_label(segments[0])
     clock = f"[{minutes // 60:02}:{minutes % 60:02}:{seconds:02}]"
-    return Paragraph(speaker and one_line(speaker), clock, one_line(text))
+    return Paragraph(speaker and one_line(speaker), clock, tuple(runs))
 
 
 def markdown(segments: Iterable[Segment]) -> Iterator[str]:
@@ -60,27 +66,3 @@ def markdown(segments: Iterable[Segment]) -> Iterator[str]:
         name = f"**{escaped(paragraph.speaker)}** " if paragraph.speaker else ""
         gap = "\n" if index else ""
         yield f"{gap}{name}{paragraph.clock} {escaped(paragraph.text)}\n"
-
-
-def word_document(segments: Iterable[Segment], title: str) -> bytes:
-    import docx
-    from docx.oxml.parser import OxmlElement
-
-    def legal(text: str) -> str:
-        return re.sub("[\ud800-\udfff\ufffe\uffff]", "\ufffd", text)  # XML cannot hold these
-
-    document = docx.Document()
-    properties = document.core_properties
-    properties.title, properties.author, properties.comments = legal(one_line(title))[:255], "", ""
-    for paragraph in paragraphs(segments):
-        written = document.add_paragraph()
-        if paragraph.speaker:
-            written.add_run(f"{legal(paragraph.speaker)} ").bold = True
-        written.add_run(f"{paragraph.clock} ").font.color.rgb = docx.shared.RGBColor(110, 110, 110)
-        said = written.add_run(legal(paragraph.text))
-        if is_right_to_left(paragraph.text):
-            said.font.rtl = True
-            written._p.get_or_add_pPr().append(OxmlElement("w:bidi"))
-    content = io.BytesIO()
-    document.save(content)
-    return content.getvalue()

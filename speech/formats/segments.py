@@ -1,5 +1,6 @@
 """Timed words and segments. Times are seconds from the start of the recording."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
@@ -79,3 +80,16 @@ def without_omitted(segments: Iterable[Segment]) -> Iterator[Segment]:
 def speaker_label(segment: Segment) -> str | None:
     """Who a reader is told is speaking."""
     return segment.speaker or (f"Channel {segment.channel}" if segment.channel else None)
+
+
+def spoken_by(segment: Segment, label: str | None) -> Segment:
+    """The inverse of `speaker_label`."""
+    if channel := re.fullmatch(r"Channel ([1-9][0-9]?)", label or ""):
+        return replace(segment, channel=int(channel[1]))
+    return replace(segment, speaker=label)
+
+
+def turns_of(segments: Iterable[Segment]) -> tuple[Turn, ...]:
+    """By the words, where the voices were not listened to."""
+    labelled = ((segment, speaker_label(segment)) for segment in segments)
+    return tuple(Turn(it.start, it.end, label, it.channel) for it, label in labelled if label)

@@ -2,14 +2,17 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, asdict, dataclass, field, replace
-from typing import Any, Literal, overload
+from dataclasses import KW_ONLY, asdict, dataclass, field, fields, replace
+from typing import Any, Literal, cast, get_args, overload
 
 from speech.errors import SpeechError
 from speech.formats.cues import LINE_COUNT, LINE_WIDTH, MAX_CPS, Layout
-from speech.formats.documents import markdown, word_document
+from speech.formats.documents import markdown
+from speech.formats.markup import Kind
 from speech.formats.rttm import rttm_lines
-from speech.formats.segments import Segment, Span, Turn, joined, speaker_label
+from speech.formats.segments import Segment, Span, Turn, joined, turns_of
+from speech.formats.source_cues import Subtitles
+from speech.formats.word_document import word_document
 from speech.formats.writers import FORMATS, json_words, render_stream
 
 EVERY_FORMAT = (*FORMATS, "ass", "md", "docx", "rttm")
@@ -73,6 +76,16 @@ class Transcript:
         return render(self, output_format, layout, name)
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Subtitled(Transcript):
+    """Each segment is a cue of existing `subtitles`, which keep their cues when written."""
+
+    subtitles: Subtitles
+
+    def without_cues(self) -> Transcript:
+        return Transcript(**{it.name: getattr(self, it.name) for it in fields(Transcript)})
+
+
 def render(transcript: Transcript, output_format: str, layout: Layout, name: str) -> str | bytes:
     if output_format not in EVERY_FORMAT:
         choices = ", ".join(EVERY_FORMAT)
@@ -86,7 +99,12 @@ def render(transcript: Transcript, output_format: str, layout: Layout, name: str
     if output_format == "md":
         return "".join(markdown(transcript.segments))
     if output_format == "rttm":
-        return "".join(rttm_lines(transcript.turns or map(_turn, transcript.segments), name))
+        turns = transcript.turns or turns_of(transcript.segments)
+        if transcript.segments and not turns:
+            raise SpeechError("rttm needs a transcript with speakers, or with its channels apart")
+        return "".join(rttm_lines(turns, name))
+    if isinstance(transcript, Subtitled) and output_format in get_args(Kind):
+        return transcript.subtitles.render(cast(Kind, output_format))
     return "".join(render_stream(transcript.segments, output_format, layout))
 
 
@@ -96,12 +114,6 @@ def _in_written_language(transcript: Transcript) -> list[Segment]:
         replace(it, language="en" if translated else it.language or transcript.language)
         for it in transcript.segments
     ]
-
-
-def _turn(segment: Segment) -> Turn:
-    if not (speaker := speaker_label(segment)):
-        raise SpeechError("rttm needs a transcript with speakers, or with its channels apart")
-    return Turn(segment.start, segment.end, speaker, segment.channel)
 
 
 def as_json(transcript: Transcript, layout: Layout | None = None) -> dict[str, Any]:

@@ -99,8 +99,12 @@ def _ass(segments: Iterable[Segment], layout: Layout) -> Iterator[str]:
             yield ass_event(cue.start, cue.end, speaker_label(part.segment) or "", text)
 
 
+def ass_name(speaker: str) -> str:
+    return one_line(speaker).replace(",", ";")  # a comma would end its field
+
+
 def ass_event(start: float, end: float, speaker: str, text: str) -> str:
-    name, text = one_line(speaker).replace(",", ";"), text.replace("\n", r"\N")
+    name, text = ass_name(speaker), text.replace("\n", r"\N")
     return f"Dialogue: 0,{timing(start, end, 'ass')},Default,{name},0,0,0,,{text}\n"
 
 
@@ -108,6 +112,18 @@ def laid_out(segments: Iterable[Segment], kind: str, layout: Layout) -> Iterator
     """The cues as that format of subtitles has them."""
     tick_s = 0.01 if kind == "ass" else 0.001
     return cues(segments, replace(layout, named=kind == "srt", tick_s=tick_s))
+
+
+def hasty_cues(segments: Iterable[Segment], formats: Iterable[str], layout: Layout) -> str:
+    """A message that counts them in the first of `formats` with cues, if there are any."""
+    kind = next((it for it in formats if it in SUBTITLE_FORMATS), None)
+    hasty = (
+        [cue.is_hasty for cue in laid_out(without_omitted(segments), kind, layout)] if kind else []
+    )
+    return any(hasty) * (
+        f"{sum(hasty)} of {len(hasty)} {kind} cues are over {layout.max_cps:g} "
+        "characters a second or under 5/6 s, since the speech leaves no more time"
+    )
 
 
 def _lines(part: Part) -> str:

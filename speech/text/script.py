@@ -75,7 +75,7 @@ def with_sentences(words: Sequence[Written], language: str | None) -> list[Writt
 def _roles(text: str) -> list[Role]:
     """Of each character."""
     roles = [Role.SPEECH] * len(text)
-    labels = (label for label in _LABEL.finditer(text) if _is_name(label["name"] or ""))
+    labels = (label for label in _LABEL.finditer(text) if is_name(label["name"] or ""))
     for role, found in (
         (Role.PARENTHESIS, _PARENTHESIS.finditer(text)),
         (Role.NOTE, _NOTE.finditer(text)),
@@ -86,7 +86,7 @@ def _roles(text: str) -> list[Role]:
     return roles
 
 
-def _is_name(name: str) -> bool:
+def is_name(name: str) -> bool:
     """Unlike "He said", or a clause of Chinese."""
     first, *others = name.split() or [""]
     if is_unspaced(name):
