@@ -66,14 +66,14 @@ def shipped_model(name: str) -> Path:
 
 
 def trained_model(model: str | os.PathLike[str]) -> Path | None:
-    """The file that `model` names: itself, a run's or a shipped one. None may mean Whisper."""
+    """The file that `model` names: itself, a run's or a shipped one. None if it is pretrained."""
     if model in _SHIPPED:
         return shipped_model(str(model))
-    path = Path(model).expanduser()
-    if (path / "settings.toml").is_file():
+    path = Path(os.path.expanduser(model))
+    if os.path.isfile(path / "settings.toml"):
         return path / "model.safetensors"
     # A file that is named like one of Whisper's sizes must not hide that size.
-    is_file = path.is_file() and (path.suffix not in ("", ".en") or str(model) != path.name)
+    is_file = os.path.isfile(path) and (path.suffix not in ("", ".en") or str(model) != path.name)
     return path if is_file or path.suffix == ".safetensors" else None
 
 

@@ -1,9 +1,11 @@
 """Checkpoints in Hugging Face's format: finding them, and reading their JSON and weights."""
 
+import fnmatch
 import hashlib
 import json
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +15,7 @@ from torch import Tensor
 
 from speech.errors import SpeechError
 from speech.files import file_identity
-from speech.notices import Notice
+from speech.models import downloads
 from speech.runtime.cache import Entry, file_entry
 
 _WEIGHTS = "model.safetensors"
@@ -29,39 +31,30 @@ SETTINGS = [
 
 
 def find_folder(model: str | Path, repositories: Mapping[str, str]) -> Path:
-    """The folder of a short name in `repositories`, a local folder, or a hub's "owner/name"."""
-    if isinstance(model, str) and model in repositories:
-        return _from_hub(repositories[model])
-    folder = Path(model).expanduser()
-    if folder.is_dir():
+    """The folder of a short name in `repositories`, a local folder, or a hub's "owner/name".
+
+    A name may end in "@revision".
+    """
+    name, at, revision = str(model).partition("@")
+    folder = Path(os.path.expanduser(model))
+    if isinstance(model, str) and name in repositories:
+        reference = repositories[name] + at + revision
+    elif os.path.isdir(folder):
         return folder
-    if isinstance(model, str) and re.fullmatch(r"\w[\w.-]*/[\w.-]+", model) and not folder.exists():
-        return _from_hub(model)
-    raise SpeechError(
-        f"the model {str(model)!r} is not a folder, a Hugging Face repository (owner/name), "
-        f"or one of {', '.join(repositories)}"
-    )
+    else:
+        reference = model if isinstance(model, str) and not os.path.exists(folder) else ""
+    if not downloads.REFERENCE.fullmatch(reference):
+        raise SpeechError(
+            f"the model {str(model)!r} is not a folder, a Hugging Face repository (owner/name), "
+            f"or one of {', '.join(repositories)}"
+        )
+    return downloads.snapshot(reference, _needed, _is_complete)
 
 
-def _from_hub(repository: str) -> Path:
-    import huggingface_hub.constants
-
-    try:
-        # The hub's own look-up would import its HTTP client, for 0.15 s and 15 MB at every start.
-        name = f"models--{repository.replace('/', '--')}"
-        cached = Path(huggingface_hub.constants.HF_HUB_CACHE, name)
-        if (main := cached / "refs" / "main").is_file():
-            snapshot = cached / "snapshots" / main.read_text().strip()
-            if _is_complete(snapshot):
-                return snapshot
-        Notice("download", f"downloading {repository} from Hugging Face; this happens once").log()
-        # Weights come last, so that their presence shows that an earlier download was not cut off.
-        for patterns in (SETTINGS, [_WEIGHTS, _INDEX, "model-*-of-*.safetensors"]):
-            folder = huggingface_hub.snapshot_download(repository, allow_patterns=patterns)
-    except Exception as error:  # the hub's errors share no base with its HTTP client's
-        cause = str(error).strip().partition("\n")[0]
-        raise SpeechError(f"cannot download {repository}, and it is not cached: {cause}") from error
-    return Path(folder)
+def _needed(names: Sequence[str]) -> list[str]:
+    """Weights come last, so that their presence shows that a download was not cut off."""
+    weights = [_WEIGHTS] if _WEIGHTS in names else [_INDEX, "model-*-of-*.safetensors"]
+    return [name for pattern in SETTINGS + weights for name in fnmatch.filter(names, pattern)]
 
 
 def _is_complete(folder: Path) -> bool:

@@ -27,9 +27,10 @@ class CtcHead:
         self.vocabulary = stored.vocabulary
         self.front_end = validated(BiRNNConfig, stored.config, path).front_end
         self._stride = self.front_end.frame_ms // WhisperFeatures.hop_ms
-        size = self._stride * len(self.front_end.layers) * whisper.config.d_model
+        features = WhisperFeatures(self.front_end, whisper)
+        size = self._stride * features.size
         self._network = Network(
-            lambda: BiRNN.load(path, device, whisper.precision),
+            lambda: BiRNN.load(path, device, whisper.precision, features),
             file_entry(path),
             device,
             torch.float32 if whisper.precision.is_floating_point else whisper.precision,

@@ -53,13 +53,18 @@ class BiRNN(nn.Module):
             )
 
     @classmethod
-    def load(cls, path: Path, device: torch.device, dtype: torch.dtype) -> "BiRNN":
-        """Ready for inference. `dtype` is that of a pretrained front end; the rest is float32."""
+    def load(
+        cls, path: Path, device: torch.device, dtype: torch.dtype, features: Features | None = None
+    ) -> "BiRNN":
+        """Ready for inference. `dtype` is that of a pretrained front end; the rest is float32.
+
+        That front end is found by its name, unless its `features` are given.
+        """
         stored = Checkpoint.load(path)
         if stored.kind != KIND:
             raise SpeechError(f"{path} is a {stored.kind} model, not a speech recogniser")
         config = validated(BiRNNConfig, stored.config, path)
-        features = load_features(config.front_end, device, dtype)
+        features = features or load_features(config.front_end, device, dtype)
         with torch.random.fork_rng(devices=[]):
             model = cls(config, stored.vocabulary, features)
         load_weights(model, stored.weights, path)

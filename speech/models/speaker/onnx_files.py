@@ -1,12 +1,13 @@
 """Finding an ONNX model: a file, a folder, or a Hugging Face repository."""
 
-import re
+import fnmatch
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from speech.errors import SpeechError
-from speech.notices import Notice
+from speech.models import downloads
 from speech.runtime.sessions import open_session
 
 
@@ -19,28 +20,18 @@ def open_onnx(model: str, threads: int) -> Any:
 
 
 def find_onnx(model: str) -> Path:
-    path = Path(model).expanduser()
-    if path.is_file():
+    path = Path(os.path.expanduser(model))
+    if os.path.isfile(path):
         return path
-    if path.is_dir():
-        return _plainest(path.rglob("*.onnx"), model)
-    if not re.fullmatch(r"\w[\w.-]*/[\w.-]+", model) or path.suffix == ".onnx":
-        raise SpeechError(f"{model!r} is not a file, a folder or a Hugging Face repository")
-    import huggingface_hub.constants
-
-    cache = Path(huggingface_hub.constants.HF_HUB_CACHE, f"models--{model.replace('/', '--')}")
-    if cached := list(cache.glob("snapshots/*/**/*.onnx")):
-        return _plainest(cached, model)
-    Notice("download", f"downloading {model} from Hugging Face; this happens once").log()
-    try:
-        names = (Path(name) for name in huggingface_hub.list_repo_files(model))
-        name = _plainest((name for name in names if name.suffix == ".onnx"), model)
-        return Path(huggingface_hub.hf_hub_download(model, name.as_posix()))
-    except SpeechError:
-        raise
-    except Exception as error:  # the hub's errors share no base with its HTTP client's
-        cause = str(error).strip().partition("\n")[0]
-        raise SpeechError(f"cannot download {model}, and it is not cached: {cause}") from error
+    if not os.path.isdir(path):
+        if not downloads.REFERENCE.fullmatch(model) or path.suffix == ".onnx":
+            raise SpeechError(f"{model!r} is not a file, a folder or a Hugging Face repository")
+        path = downloads.snapshot(
+            model,
+            lambda names: [_plainest(map(Path, fnmatch.filter(names, "*.onnx")), model).as_posix()],
+            lambda folder: any(folder.rglob("*.onnx")),
+        )
+    return _plainest(path.rglob("*.onnx"), model)
 
 
 def _plainest(paths: Iterable[Path], model: str) -> Path:
