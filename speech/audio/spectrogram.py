@@ -27,11 +27,22 @@ def mel_filters(sample_rate: int, fft_size: int, bands: int, max_hz: float) -> T
         mels < _BREAK_MEL,
         mels * _BREAK_HZ / _BREAK_MEL,
         _BREAK_HZ * torch.exp((mels - _BREAK_MEL) * _LOG_STEP),
-    )[:, None]
-    low, centre, high = edges[:-2], edges[1:-1], edges[2:]
+    )
+    return (
+        _triangles(edges, sample_rate, fft_size) * 2 / (edges[2:] - edges[:-2])[:, None]
+    ).float()
+
+
+def htk_mel_filters(sample_rate: int, fft_size: int, bands: int) -> Tensor:
+    """Triangular filters of equal height on HTK's mel scale, which are torchaudio's defaults."""
+    mels = torch.linspace(0, math.log1p(sample_rate / 2 / 700), bands + 2, dtype=torch.float64)
+    return _triangles(700 * mels.expm1(), sample_rate, fft_size).float()
+
+
+def _triangles(edges_hz: Tensor, sample_rate: int, fft_size: int) -> Tensor:
+    low, centre, high = edges_hz[:-2, None], edges_hz[1:-1, None], edges_hz[2:, None]
     hz = torch.fft.rfftfreq(fft_size, 1 / sample_rate, dtype=torch.float64)
-    triangles = torch.minimum((hz - low) / (centre - low), (high - hz) / (high - centre))
-    return (triangles.clamp(min=0) * 2 / (high - low)).float()
+    return torch.minimum((hz - low) / (centre - low), (high - hz) / (high - centre)).clamp(min=0)
 
 
 class Spectrogram(nn.Module):

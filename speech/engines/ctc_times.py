@@ -38,9 +38,15 @@ class Sound:
 
     @classmethod
     def of(cls, features: Tensor, samples: Samples, rate: int) -> "Sound":
-        step = round(rate * LEVEL_S)
-        steps = np.pad(samples, (0, -len(samples) % step), "wrap").reshape(-1, step)
-        return cls(features, 10 * np.log10(steps.var(1) + 1e-12))
+        return cls(features, levels_db(samples, rate))
+
+
+def levels_db(samples: Samples, rate: int) -> Samples:
+    """Of each 10 ms."""
+    step = round(rate * LEVEL_S)
+    steps = np.pad(samples, (0, -len(samples) % step), "wrap").reshape(-1, step)
+    levels: Samples = 10 * np.log10(steps.var(1) + 1e-12)
+    return levels
 
 
 @dataclass(frozen=True)
@@ -109,19 +115,24 @@ class CtcFrames:
         return spans
 
     def _end_s(self, where: Place, next_s: float) -> float:
-        """CTC marks only where a token begins, so a word goes on until quiet or the next word."""
-        last_s = min(next_s, (where.last + 1) * self.frame_s)
-        first, last, stop = (
-            round(t / LEVEL_S) for t in (where.first * self.frame_s, last_s, next_s)
-        )
-        levels, reach = self.levels_db, round(_LONGEST_TAIL_S / LEVEL_S)
-        if last >= min(stop, len(levels)):
-            return next_s
-        floor_db = levels[max(0, first - 4 * reach) : last + 4 * reach].min()
-        quiet_db = max(levels[first : last + 1].max() - _BELOW_PEAK_DB, floor_db + _ABOVE_FLOOR_DB)
-        for start, end in runs(levels[last : min(stop, last + 2 * reach)] < quiet_db):
-            # A brief hush is a consonant's closure, unless the next word follows it.
-            closes = last + end >= stop - _BRIEF_STEPS and end - start >= _BRIEF_STEPS
-            if start <= reach and (closes or end - start >= _PAUSE_STEPS):
-                return last_s + start * LEVEL_S
-        return next_s if next_s - last_s <= _LONGEST_TAIL_S else last_s + _USUAL_TAIL_S
+        first_s, last_s = where.first * self.frame_s, (where.last + 1) * self.frame_s
+        return word_end_s(self.levels_db, first_s, last_s, next_s)
+
+
+def word_end_s(levels: Samples, first_s: float, last_s: float, next_s: float) -> float:
+    """CTC marks only where a token begins, so a word goes on until quiet or the next word.
+
+    Its tokens' frames run from `first_s` to `last_s`.
+    """
+    last_s, reach = min(next_s, last_s), round(_LONGEST_TAIL_S / LEVEL_S)
+    first, last, stop = (round(time_s / LEVEL_S) for time_s in (first_s, last_s, next_s))
+    if last >= min(stop, len(levels)):
+        return next_s
+    floor_db = levels[max(0, first - 4 * reach) : last + 4 * reach].min()
+    quiet_db = max(levels[first : last + 1].max() - _BELOW_PEAK_DB, floor_db + _ABOVE_FLOOR_DB)
+    for start, end in runs(levels[last : min(stop, last + 2 * reach)] < quiet_db):
+        # A brief hush is a consonant's closure, unless the next word follows it.
+        closes = last + end >= stop - _BRIEF_STEPS and end - start >= _BRIEF_STEPS
+        if start <= reach and (closes or end - start >= _PAUSE_STEPS):
+            return last_s + start * LEVEL_S
+    return next_s if next_s - last_s <= _LONGEST_TAIL_S else last_s + _USUAL_TAIL_S

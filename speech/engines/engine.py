@@ -1,9 +1,9 @@
 """What a family of models must offer for recordings, live speech and commands to be transcribed."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import torch
 
@@ -37,9 +37,7 @@ class Capabilities:
     scoring: bool = False  # `Engine.score`
     ctc_languages: tuple[str, ...] = ()  # those for which there is `Engine.ctc_frames`
     whole_utterances: bool = False  # it was trained on uncut utterances, and is measured on them
-    foreign_advice: str = (
-        ""  # if it cannot tell other languages from its own, what to tell the user
-    )
+    foreign_advice: str = ""  # for the user, if it cannot tell other languages from its own
 
 
 @dataclass(frozen=True)
@@ -60,6 +58,8 @@ class Engine(Protocol[Encoded]):
     Beyond rounding, a clip's result does not depend on the others in its batch.
     """
 
+    name: str = ""  # as `--model` takes it
+    revision: str | None = None  # its commit, if it is from the hub
     sample_rate: int
     longest_clip_s: float
     device: torch.device
@@ -79,6 +79,10 @@ class Engine(Protocol[Encoded]):
     @abstractmethod
     def memory_bytes(self, duration_s: float, decoding: Decoding | None) -> float:
         """About what one clip of a batch takes to decode like that, or with None to encode."""
+
+    def engine_for(self, decoding: Decoding) -> "Engine[Any]":
+        """The one that is to have a clip with those settings."""
+        return self
 
     def batch_size(self, free: int | None, duration_s: float, decoding: Decoding | None) -> int:
         """How many such clips it wants at once, on a GPU with `free` bytes or else on a CPU."""
@@ -105,7 +109,7 @@ class Engine(Protocol[Encoded]):
             )
         if decoding.task == "translate" and not self.capabilities.translation:
             raise SpeechError("this model cannot translate; only Whisper's multilingual ones can")
-        if decoding.initial_prompt and not self.capabilities.prompts:
+        if decoding.initial_prompt and not (self.capabilities.prompts or decoding.optional_prompt):
             raise SpeechError("this model cannot follow an initial prompt; only Whisper can")
         if language == "auto":
             return replace(decoding, language=known[0] if len(known) == 1 else None)
@@ -122,3 +126,8 @@ class Engine(Protocol[Encoded]):
     def ctc_frames(self, clips: Sequence[Encoded]) -> "list[CtcFrames]":
         """A CTC head's frames, on which any text can be placed."""
         raise SpeechError("this model has no CTC head")
+
+
+def describe(engines: Iterable[Engine[Any]]) -> str:
+    """Their names, each with its revision, as `--model` takes it."""
+    return ", ".join(sorted({"@".join(filter(None, (it.name, it.revision))) for it in engines}))

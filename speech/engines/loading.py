@@ -8,22 +8,28 @@ from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import Any, TypeVar, Unpack
 
+import torch
+
+from speech.engines.auto import Auto
 from speech.engines.ctc_timed import CtcTimedEngine, has_head
 from speech.engines.engine import Engine
+from speech.engines.granite import GraniteEngine
 from speech.engines.settings import SearchKeywords, check_keywords
 from speech.engines.whisper import WhisperEngine
 from speech.errors import SpeechError
 from speech.files import file_identity
-from speech.models import hub
+from speech.models import downloads, hub
 from speech.models.checkpoint import model_kind, trained_model
-from speech.models.parakeet import checkpoint as parakeet_checkpoint
+from speech.models.granite import model as granite
+from speech.models.parakeet import checkpoint as parakeet
 from speech.models.whisper import adapters
-from speech.models.whisper import checkpoint as whisper_checkpoint
+from speech.models.whisper import checkpoint as whisper
 from speech.models.whisper.frozen import frozen_whisper
 from speech.runtime.device import choose_device, choose_precision, explaining_gpu_memory
 
 Kind = TypeVar("Kind", bound=Engine[Any])
-_REPOSITORIES = whisper_checkpoint.REPOSITORIES | parakeet_checkpoint.REPOSITORIES
+_REPOSITORIES = granite.REPOSITORIES | parakeet.REPOSITORIES | whisper.REPOSITORIES
+_SHORT_NAMES = {repository: name for name, repository in reversed(_REPOSITORIES.items())}
 _LARGEST_BATCH = 1024
 _in_use: weakref.WeakValueDictionary[Hashable, Any] = weakref.WeakValueDictionary()
 _loading = threading.Lock()
@@ -44,17 +50,25 @@ def load_engine(
     check_keywords(
         search, ["device", "precision", "skip_padding", "ctc", "batch_size"], SearchKeywords
     )
-    if batch_size is not None:
-        if not (isinstance(batch_size, int) and 1 <= batch_size <= _LARGEST_BATCH):
-            raise SpeechError(f"the batch size must be 1 to {_LARGEST_BATCH}, not {batch_size!r}")
-        settings: dict[str, Any] = {"skip_padding": skip_padding, "ctc": ctc, **search}
-        engine = copy.copy(load_engine(model, device=device, precision=precision, **settings))
-        engine.fixed_batch_size = batch_size
-        return engine
+    if batch_size is not None and not (
+        isinstance(batch_size, int) and 1 <= batch_size <= _LARGEST_BATCH
+    ):
+        raise SpeechError(f"the batch size must be 1 to {_LARGEST_BATCH}, not {batch_size!r}")
     place = choose_device(device)
     dtype = choose_precision(precision, place)
     given = {name: value for name, value in search.items() if value is not None}
-    path = trained_model(model)
+    path = None if model == "auto" else trained_model(model)
+
+    def sized(engine: Engine[Any]) -> Engine[Any]:
+        engine = copy.copy(engine) if batch_size else engine
+        engine.fixed_batch_size = batch_size
+        return engine
+
+    @explaining_gpu_memory("this model")
+    def part_of_auto(name: str) -> Engine[Any]:
+        unpadded = skip_padding or name == "granite"  # Whisper's flags are for Whisper alone
+        return sized(_pretrained(name, None, place, dtype, skip_padding=unpadded, ctc=ctc))
+
     if path and model_kind(path) != adapters.KIND:
         if not skip_padding:
             raise SpeechError("a trained model keeps the padding mode that it was trained with")
@@ -62,31 +76,54 @@ def load_engine(
             raise SpeechError("a trained model needs its CTC head; choose a search instead")
         from speech.engines.birnn import BiRNNEngine
 
-        return BiRNNEngine(path, place, dtype, given)
+        engine = BiRNNEngine(path, place, dtype, given)
+        engine.name = os.fspath(model)
+        return sized(engine)
     if given:
-        raise SpeechError(f"{min(given)} is for BiRNN models, not Whisper or Parakeet")
-    adaptation = adapters.Adaptation.load(path) if path else None
+        raise SpeechError(f"{min(given)} is for BiRNN models, not Granite, Parakeet or Whisper")
+    if model == "auto":
+        return sized(Auto(part_of_auto, place))
+    return sized(_pretrained(model, path, place, dtype, skip_padding=skip_padding, ctc=ctc))
+
+
+def _pretrained(
+    model: str | os.PathLike[str],
+    adapted: Path | None,
+    place: torch.device,
+    dtype: torch.dtype,
+    *,
+    skip_padding: bool,
+    ctc: bool,
+) -> Engine[Any]:
+    adaptation = adapters.Adaptation.load(adapted) if adapted else None
     name = model if isinstance(model, str) else Path(model)
     folder = adaptation.find_origin() if adaptation else hub.find_folder(name, _REPOSITORIES)
     files = frozenset(file_identity(file) for file in folder.iterdir() if file.is_file())
-    if parakeet_checkpoint.is_parakeet(folder):
-        if not skip_padding:
-            raise SpeechError("only Whisper pads its clips; Parakeet takes each at its own length")
+    key = files, adapted and file_identity(adapted), place, dtype, skip_padding
+    family = str(hub.read_json(folder / "config.json").get("model_type")).partition("_")[0]
+    source = adapted or folder
+    if family in ("granite", "parakeet") and not skip_padding:
+        raise SpeechError(f"only Whisper pads its clips; {family.title()} takes each as it is")
+    if family == "granite":
+        return _shared(key, source, lambda: GraniteEngine(folder, place, dtype))
+    if family == "parakeet":
         from speech.engines.parakeet import ParakeetEngine
 
-        return _shared((files, place, dtype), lambda: ParakeetEngine(folder, place, dtype))
-    whisper = _shared(
-        (files, path and file_identity(path), place, dtype, skip_padding),
-        lambda: WhisperEngine(
-            frozen_whisper(folder, place, dtype), skip_padding=skip_padding, adaptation=adaptation
-        ),
-    )
-    if ctc and has_head(whisper.model):
-        return _shared(whisper, lambda: CtcTimedEngine(whisper))
-    return whisper
+        return _shared(key, source, lambda: ParakeetEngine(folder, place, dtype))
+
+    def load_whisper() -> WhisperEngine:
+        frozen = frozen_whisper(folder, place, dtype)
+        return WhisperEngine(frozen, skip_padding=skip_padding, adaptation=adaptation)
+
+    engine = _shared(key, source, load_whisper)
+    if ctc and has_head(engine.model):
+        return _shared(engine, source, lambda: CtcTimedEngine(engine))
+    return engine
 
 
-def _shared(key: Hashable, load: Callable[[], Kind]) -> Kind:
+def _shared(key: Hashable, source: Path, load: Callable[[], Kind]) -> Kind:
     with _loading:
         engine: Kind = _in_use.get(key) or _in_use.setdefault(key, load())
+    repository, engine.revision = downloads.origin(source) or (str(source), None)
+    engine.name = _SHORT_NAMES.get(repository, repository)
     return engine

@@ -5,6 +5,7 @@ is read from that text. Where the text is in the wrong script, it is decoded aga
 """
 
 import functools
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -28,7 +29,7 @@ from speech.models.parakeet.config import SAMPLE_RATE
 from speech.models.parakeet.frozen import LONGEST_CLIP_S, FrozenParakeet
 from speech.tensors import upload
 from speech.text.languages import language_code
-from speech.text.parakeet_tokenizer import ParakeetTokenizer, scripts_in
+from speech.text.subwords import Subwords, scripts_in
 from speech.text.words import bare, group_words
 
 _LATIN = "cs da de en es et fi fr hr hu it lt lv mt nl pl pt ro sk sl sv"
@@ -41,9 +42,9 @@ _SCRIPTS = dict.fromkeys(_LATIN.split(), "LATIN") | {
 _STRAY_LETTERS = 0.02  # the share of an English vocabulary that may be in another script
 _BEAM_SIZE = 4  # a twentieth slower than greedy, and it writes fewer stray words
 _HOTWORD_BONUS = 8.0  # in nats
-_ENGLISH_ODDS = 4.0  # against each other language; these decide a reply of a word or two
 _SURE_SCORE = -0.25  # the mean log-probability below which a text is in doubt
 _FILLERS = {"ah", "hmm", "mm", "mmhmm", "mmmm", "oh", "thank", "uh", "um", "yeah", "you"}
+_FINAL_SIGMA = "\u03c2"
 _WHISPER = "Whisper has 99 languages, so try --model turbo or small"
 
 
@@ -59,7 +60,7 @@ class ParakeetEngine(Engine[ParakeetClip]):
 
     def __init__(self, folder: Path, device: torch.device, dtype: torch.dtype) -> None:
         self.model, self.device = FrozenParakeet(folder, device, dtype), device
-        self.tokenizer = ParakeetTokenizer(folder, self.model.config.vocab_size)
+        self.tokenizer = Subwords(folder, self.model.config.vocab_size)
         # A checkpoint lists no languages. NVIDIA's have either those above or English alone.
         letters = scripts_in("".join(self.tokenizer.pieces))
         multilingual = letters.count("CYRILLIC") > _STRAY_LETTERS * len(letters)
@@ -154,22 +155,38 @@ class ParakeetEngine(Engine[ParakeetClip]):
             )
 
     def _text(self, emissions: list[Emission]) -> str:
-        return self.tokenizer.decode([emission.token for emission in emissions])
+        return "".join(self._pieces([emission.token for emission in emissions]))
+
+    def _pieces(self, tokens: Sequence[int]) -> list[str]:
+        """For Greek's final sigma, which it lacks, the model writes the unknown token."""
+        pieces = self.tokenizer.spell(tokens)
+        for at, token in enumerate(tokens[1:], 1):
+            if token == self.tokenizer.unknown and scripts_in(pieces[at - 1][-1:]) == ["GREEK"]:
+                pieces[at] = _FINAL_SIGMA
+        return pieces
 
     def _trie(self, phrases: Sequence[str]) -> Tensor:
         spellings = []
         for phrase in phrases:
-            forms = map(self.tokenizer.encode, (phrase, phrase[:1].upper() + phrase[1:]))
-            if not (known := [(tokens, _HOTWORD_BONUS) for tokens in forms if tokens]):
+            forms = phrase, phrase[:1].upper() + phrase[1:], phrase.lower()
+            known = [(tokens, _HOTWORD_BONUS) for tokens in map(self._spelling, forms) if tokens]
+            if not known:
                 raise SpeechError(
                     f"Parakeet has no letters to write the hotword {phrase!r}; Whisper has them all"
                 )
-            spellings += known
+            spellings += known[:2]
         return trie(spellings)
 
+    def _spelling(self, text: str) -> list[int]:
+        """Its tokens, or none if it has a character that the model cannot write."""
+        tokens = self.tokenizer.encode(text)
+        if max(tokens, default=0) >= len(self.tokenizer.pieces):
+            return []
+        return tokens if all(self._pieces(tokens)) else []
+
     def _recognition(self, emissions: list[Emission]) -> Recognition:
-        emissions = [emission for emission in emissions if self.tokenizer.pieces[emission.token]]
-        pieces = [self.tokenizer.pieces[emission.token] for emission in emissions]
+        pieces = self._pieces([emission.token for emission in emissions])
+        emissions, pieces = list(itertools.compress(emissions, pieces)), list(filter(None, pieces))
         frame_s, words = self.model.config.frame_s, []
         for span in group_words(pieces):
             # Punctuation is written somewhere in the pause after its word.
@@ -187,7 +204,7 @@ class ParakeetEngine(Engine[ParakeetClip]):
 
     @cached_property
     def _text_languages(self) -> TextLanguages:
-        return TextLanguages(dict.fromkeys(_SCRIPTS, 1.0) | {"en": _ENGLISH_ODDS})
+        return TextLanguages(sorted(_SCRIPTS))
 
     @cached_property
     def _inside_words(self) -> Tensor:

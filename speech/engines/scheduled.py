@@ -2,11 +2,13 @@
 
 import functools
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import CancelledError
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
 from torch import Tensor
 
 from speech.audio.resampling import Samples
@@ -18,44 +20,47 @@ from speech.runtime.device import free_bytes
 from speech.runtime.scheduler import Call, Item, Urgency, scheduler_for
 
 Result = TypeVar("Result")
+_UNDECIDED = Decoding()
+_EACH_PATH = ("en", "nl")  # Granite and base's CTC head have the first, and not the second
 
 
 class EncodedClip(NamedTuple):
     state: Any  # the engine's own
     duration_s: float
+    source: tuple[Engine[Any], Samples] | None = None  # what encoded it, and from what
 
 
 @dataclass
 class ScheduledEngine:
-    """Its methods take any number of clips, and wait. Once `cancel` is set they raise."""
+    """Its methods take any number of clips, and wait. Once `cancel` is set they raise.
+
+    Each clip goes to the engine that its settings call for, which encodes it if another one did.
+    """
 
     engine: Engine[Any]
     urgency: Urgency = Urgency.ORDINARY
     cancel: threading.Event | None = None
 
-    def start_encoding(self, clips: Sequence[Samples]) -> Call[EncodedClip]:
+    def start_encoding(
+        self, clips: Sequence[Samples], decoding: Decoding = _UNDECIDED
+    ) -> Call[EncodedClip]:
         """This one does not wait. Ask the call for its results, or close it."""
-        engine = self.engine
+        return self._start_encoding(self.engine.engine_for(decoding), clips)
 
-        def encode(batch: Sequence[Samples], _: Abandoned) -> list[EncodedClip]:
-            durations_s = (len(clip) / engine.sample_rate for clip in batch)
-            return list(map(EncodedClip, engine.encode(batch), durations_s))
-
-        durations_s = [len(clip) / engine.sample_rate for clip in clips]
-        return self._submit("encode", encode, clips, durations_s, [None] * len(clips))
-
-    def encode(self, clips: Sequence[Samples]) -> list[EncodedClip]:
-        return self.start_encoding(clips).results()
+    def encode(
+        self, clips: Sequence[Samples], decoding: Decoding = _UNDECIDED
+    ) -> list[EncodedClip]:
+        return self.start_encoding(clips, decoding).results() if clips else []
 
     def detect_language(self, clips: Sequence[EncodedClip]) -> list[dict[str, float]]:
-        return self._each("detect", self.engine.detect_language, clips)
+        return self._each("detect", lambda engine, it: engine.detect_language(it), clips)
 
     def ctc_frames(self, clips: Sequence[EncodedClip]) -> list[CtcFrames]:
-        return self._each("frames", self.engine.ctc_frames, clips)
+        return self._each("frames", lambda engine, it: engine.ctc_frames(it), clips)
 
     def score(self, clip: EncodedClip, texts: Sequence[str], language: str) -> list[Tensor]:
-        def score(batch: Sequence[Any]) -> list[list[Tensor]]:
-            return [self.engine.score(batch[0], texts, language)]
+        def score(engine: Engine[Any], batch: Sequence[Any]) -> list[list[Tensor]]:
+            return [engine.score(batch[0], texts, language)]
 
         return self._each(score, score, [clip])[0]
 
@@ -63,41 +68,87 @@ class ScheduledEngine:
         self, clips: Sequence[EncodedClip], settings: Sequence[Decoding]
     ) -> list[Recognition]:
         """The settings have one beam size."""
-
-        def decode(batch: Sequence[tuple[Any, Decoding]], abandoned: Abandoned) -> list[Any]:
-            states, own = zip(*batch, strict=True)
-            return self.engine.decode(states, own, abandoned)
-
-        kind = "decode", *{decoding.beam_size for decoding in settings}
-        pairs = [(clip.state, own) for clip, own in zip(clips, settings, strict=True)]
-        return self._submit(kind, decode, pairs, [c.duration_s for c in clips], settings).results()
+        places: defaultdict[Engine[Any], list[int]] = defaultdict(list)
+        for place, decoding in enumerate(settings):
+            places[self.engine.engine_for(decoding)].append(place)
+        found: dict[int, Recognition] = {}
+        for engine, own in places.items():
+            results = self._decode(engine, [clips[at] for at in own], [settings[at] for at in own])
+            found.update(zip(own, results, strict=True))
+        return [found[place] for place in range(len(clips))]
 
     def batch_size(self, duration_s: float, decoding: Decoding | None = None) -> int:
-        return self.engine.batch_size(free_bytes(self.engine.device), duration_s, decoding)
+        engine = self.engine.engine_for(decoding or _UNDECIDED)
+        return engine.batch_size(free_bytes(engine.device), duration_s, decoding)
+
+    def warm_up(self, decoding: Decoding = _UNDECIDED) -> None:
+        """Download, load and prepare whatever clips with those settings may need."""
+        noise = np.random.default_rng(0).normal(0, 0.01, self.engine.sample_rate)
+        clips = self.encode([noise.astype(np.float32)], decoding)
+        languages = [decoding.language]
+        if not decoding.language:
+            self.detect_language(clips)
+            known = self.engine.capabilities.languages
+            languages = [code for code in _EACH_PATH if code in known] or [known[0]]
+        self.decode(clips * len(languages), [replace(decoding, language=it) for it in languages])
 
     def check_cancel(self) -> None:
         if self.cancel and self.cancel.is_set():
             raise CancelledError
 
+    def _start_encoding(self, engine: Engine[Any], clips: Sequence[Samples]) -> Call[EncodedClip]:
+        def encode(batch: Sequence[Samples], _: Abandoned) -> list[EncodedClip]:
+            return [
+                EncodedClip(state, len(clip) / engine.sample_rate, (engine, clip))
+                for state, clip in zip(engine.encode(batch), batch, strict=True)
+            ]
+
+        durations_s = [len(clip) / engine.sample_rate for clip in clips]
+        return self._submit(engine, "encode", encode, clips, durations_s, [None] * len(clips))
+
+    def _states(self, engine: Engine[Any], clips: Sequence[EncodedClip]) -> list[Any]:
+        sources = {at: clip.source for at, clip in enumerate(clips) if clip.source}
+        others = {at: samples for at, (own, samples) in sources.items() if own is not engine}
+        found = self._start_encoding(engine, list(others.values())).results() if others else []
+        again = dict(zip(others, found, strict=True))
+        return [again.get(at, clip).state for at, clip in enumerate(clips)]
+
+    def _decode(
+        self, engine: Engine[Any], clips: Sequence[EncodedClip], settings: Sequence[Decoding]
+    ) -> list[Recognition]:
+        def decode(batch: Sequence[tuple[Any, Decoding]], abandoned: Abandoned) -> list[Any]:
+            states, own = zip(*batch, strict=True)
+            return engine.decode(states, own, abandoned)
+
+        kind = "decode", *{decoding.beam_size for decoding in settings}
+        pairs = list(zip(self._states(engine, clips), settings, strict=True))
+        durations_s = [clip.duration_s for clip in clips]
+        return self._submit(engine, kind, decode, pairs, durations_s, settings).results()
+
     def _each(
         self,
         kind: Hashable,
-        work: Callable[[Sequence[Any]], list[Result]],
+        work: Callable[[Engine[Any], Sequence[Any]], list[Result]],
         clips: Sequence[EncodedClip],
     ) -> list[Result]:
-        states, durations_s = [clip.state for clip in clips], [clip.duration_s for clip in clips]
-        settings = [Decoding()] * len(clips)
-        return self._submit(kind, lambda it, _: work(it), states, durations_s, settings).results()
+        if not clips:
+            return []
+        engine, durations_s = self.engine.engine_for(_UNDECIDED), [it.duration_s for it in clips]
+        states, settings = self._states(engine, clips), [_UNDECIDED] * len(clips)
+        return self._submit(
+            engine, kind, lambda batch, _: work(engine, batch), states, durations_s, settings
+        ).results()
 
     def _submit(
         self,
+        engine: Engine[Any],
         kind: Hashable,
         work: Callable[[Sequence[Any], Abandoned], list[Result]],
         values: Sequence[Any],
         durations_s: Sequence[float],
         settings: Sequence[Decoding | None],
     ) -> Call[Result]:
-        size = functools.partial(self.engine.batch_size, free_bytes(self.engine.device))
+        size = functools.partial(engine.batch_size, free_bytes(engine.device))
         items = map(Item, values, durations_s, map(size, durations_s, settings))
-        call = Call((id(self.engine), kind), work, self.urgency, self.cancel)
-        return scheduler_for(self.engine.device).submit(call, list(items))
+        call = Call((id(engine), kind), work, self.urgency, self.cancel)
+        return scheduler_for(engine.device).submit(call, list(items))

@@ -30,6 +30,7 @@ class Decoding:
     language: str | None = None
     task: str | None = None
     initial_prompt: str | None = None
+    optional_prompt: bool = False  # a model that takes no prompt may go without
     hotwords: Sequence[str] = ()
     beam_size: int | None = None
     script: str | None = None  # "Hans" or "Hant", if `language` named either

@@ -1,6 +1,6 @@
 """Telling a text's language, for a model that writes many and names none."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,18 +10,18 @@ from py3langid.langid import MODEL_FILE, LanguageIdentifier
 from speech.runtime.cache import Entry, cached
 
 _TABLES = ("nb_ptc", "nb_pc", "nb_classes", "tk_nextmove", "tk_output", "tk_row")
+_ENGLISH_ODDS = 4.0  # against each other language; these decide a reply of a word or two
 
 
 class TextLanguages:
     """py3langid's naive Bayes classifier over byte n-grams (Lui and Baldwin, 2012).
 
     Unpacking its tables takes most of a second and 100 MB, so they are mapped from the cache.
-    `priors` has the languages to choose among, each with its relative odds.
     """
 
-    def __init__(self, priors: Mapping[str, float]) -> None:
-        self._priors = priors
-        entry = Entry("text-languages", f"{py3langid.__version__} {' '.join(priors)}")
+    def __init__(self, languages: Sequence[str]) -> None:
+        self._priors = {code: _ENGLISH_ODDS if code == "en" else 1.0 for code in languages}
+        entry = Entry(f"text-languages-{'-'.join(languages)}", py3langid.__version__)
         with cached(entry, self._write) as folder:
             tables = [np.load(folder / f"{name}.npy", mmap_mode="r") for name in _TABLES]
         weights, biases, classes, *automaton = tables

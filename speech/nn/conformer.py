@@ -3,9 +3,10 @@
 import torch
 from torch import Tensor, nn
 
-from speech.nn.attention import attention_weights, key_bias
 from speech.nn.linear import PretrainedLinear
 from speech.nn.recurrent import length_mask
+
+_EXCLUDED = 3e4  # taken from the score of padding; float16 holds it
 
 
 class Subsampling(nn.Module):
@@ -90,28 +91,78 @@ class RelativeAttention(nn.Module):
         )
         by_content = ((query + self.content_bias[:, None]) * self.scale) @ key.transpose(2, 3)
         by_distance = ((query + self.distance_bias[:, None]) * self.scale) @ self.distances(frames)
-        # Query i finds key j in column T - i + j. Rows that are one shorter line those up.
-        by_distance = by_distance.flatten(2)[..., frames:].view(batch, self.heads, frames, -1)
-        bias = None if mask is None else key_bias(mask, hidden.dtype)[:, None, None]
-        weights = attention_weights(by_content + by_distance[..., :frames], bias)
-        return self.output((weights @ value).transpose(1, 2).flatten(2))
+        return self.output(_mixed(by_content, by_distance, value, mask).flatten(2))
+
+
+class BlockAttention(nn.Module):
+    """Self-attention inside windows of `reach` frames, with a learned key for each distance.
+
+    The keys are those of Shaw et al. (2018), and cover `distances` frames to each side.
+    """
+
+    def __init__(self, size: int, heads: int, reach: int, distances: int) -> None:
+        super().__init__()
+        self.heads, self.scale, self.reach = heads, (size // heads) ** -0.5, reach
+        self.query = PretrainedLinear(size, size, bias=False)
+        self.key = PretrainedLinear(size, size, bias=False)
+        self.value = PretrainedLinear(size, size, bias=False)
+        self.output = PretrainedLinear(size, size)
+        self.distances = nn.Parameter(torch.zeros(2 * distances + 1, size // heads))
+
+    def forward(self, hidden: Tensor, mask: Tensor | None) -> Tensor:
+        """(B, T, D) to (B, T, D). `mask` is (B, T)."""
+        pad, (batch, frames, size) = nn.functional.pad, hidden.shape
+        window = hidden[:, : self.reach].shape[1]  # a minimum that a graph can take
+        spare = (frames + window - 1) // window * window - frames
+        query, key, value = (
+            pad(layer(hidden), (0, 0, 0, spare))
+            .view(-1, window, self.heads, size // self.heads)
+            .transpose(1, 2)
+            for layer in (self.query, self.key, self.value)
+        )
+        query, middle = query * self.scale, len(self.distances) // 2
+        table = self.distances[middle + 1 - self.reach : middle + 1 + self.reach].flip(0).T
+        by_distance = query @ table[:, self.reach - window : self.reach + window]
+        valid = hidden[..., 0] * 0 + 1 if mask is None else mask
+        valid = pad(valid, (0, spare)).view(-1, window)
+        mixed = _mixed(query @ key.transpose(2, 3), by_distance, value, valid)
+        return self.output(mixed.reshape(batch, -1, size)[:, :frames])
+
+
+def _mixed(by_content: Tensor, by_distance: Tensor, value: Tensor, mask: Tensor | None) -> Tensor:
+    """Scores, (B, heads, T, T) and (B, heads, T, 2 * T), to outputs, (B, T, heads, D / heads)."""
+    batch, heads, frames, _ = value.shape
+    # Query i finds key j in column T - i + j. Rows that are one shorter line those up.
+    by_distance = by_distance.flatten(2)[..., frames:].view(batch, heads, frames, -1)
+    scores = by_content + by_distance[..., :frames]
+    if mask is not None:  # finite, since a window may be all padding
+        scores = scores + (mask.to(value.dtype)[:, None, None] - 1) * _EXCLUDED
+    return (scores.softmax(-1) @ value).transpose(1, 2)
 
 
 class Convolution(nn.Module):
-    """The paper's figure 2, with its batch normalisation folded into the depthwise layer."""
+    """The paper's figure 2, with its batch normalisation folded into the depthwise layer.
 
-    def __init__(self, size: int, kernel_size: int, *, bias: bool) -> None:
+    With a `stride`, it divides the frames by that, and their number must be a multiple of it.
+    """
+
+    def __init__(
+        self, size: int, kernel_size: int, *, bias: bool, expansion: int = 1, stride: int = 1
+    ) -> None:
         super().__init__()
+        inner, self.stride = size * expansion, stride
         self.norm = nn.LayerNorm(size)
-        self.expand = PretrainedLinear(size, 2 * size, bias)
-        self.depthwise = nn.Conv1d(size, size, kernel_size, padding=kernel_size // 2, groups=size)
-        self.output = PretrainedLinear(size, size, bias)
+        self.expand = PretrainedLinear(size, 2 * inner, bias)
+        self.depthwise = nn.Conv1d(inner, inner, kernel_size, stride, kernel_size // 2, 1, inner)
+        self.output = PretrainedLinear(inner, size, bias)
 
     def forward(self, hidden: Tensor, mask: Tensor | None) -> Tensor:
         gated = nn.functional.glu(self.expand(self.norm(hidden)))
         if mask is not None:
             gated = gated.masked_fill(~mask[..., None], 0)
         mixed = self.depthwise(gated.transpose(1, 2)).transpose(1, 2)
+        if self.stride > 1:
+            hidden = hidden.unflatten(1, (-1, self.stride)).mean(2)
         return hidden + self.output(nn.functional.silu(mixed))
 
 
@@ -132,18 +183,17 @@ class ConformerBlock(nn.Module):
     def __init__(
         self,
         size: int,
-        heads: int,
         hidden_size: int,
-        kernel_size: int,
+        attention: nn.Module,
+        convolution: Convolution,
         *,
         bias: bool,
-        convolution_bias: bool,
     ) -> None:
         super().__init__()
         self.feed_forward1 = HalfFeedForward(size, hidden_size, bias=bias)
         self.attention_norm = nn.LayerNorm(size)
-        self.attention = RelativeAttention(size, heads, bias=bias)
-        self.convolution = Convolution(size, kernel_size, bias=convolution_bias)
+        self.attention = attention
+        self.convolution = convolution
         self.feed_forward2 = HalfFeedForward(size, hidden_size, bias=bias)
         self.norm = nn.LayerNorm(size)
 

@@ -61,6 +61,7 @@ OPERATORS |= {
     "softmax": lambda graph, x, dim: graph.node("Softmax", x, axis=dim),
     "log_softmax": lambda graph, x, dim: graph.node("LogSoftmax", x, axis=dim),
     "cat": lambda graph, parts, dim=0: graph.node("Concat", *parts, axis=dim),
+    "mean": lambda graph, x, dim: graph.node("ReduceMean", x, [dim], keepdims=0),
     "amax": lambda graph, x, dim, keepdim: graph.node("ReduceMax", x, [dim], keepdims=keepdim),
     "amin": lambda graph, x, dim, keepdim: graph.node("ReduceMin", x, [dim], keepdims=keepdim),
 }
@@ -224,9 +225,9 @@ def expand(graph: Writer, x: Symbol, *sizes: Any) -> str:
 
 @_operator
 def pad(graph: Writer, x: Symbol, pad: Sequence[Any], mode: str, value: float | None) -> str:
-    """Of the last axis."""
-    assert (len(pad), mode) == (2, "constant")
-    return graph.node("Pad", x, _sizes(graph, *pad), float(value or 0), [-1])
+    assert mode == "constant"
+    axes = [-1 - axis for axis in range(len(pad) // 2)]
+    return graph.node("Pad", x, _sizes(graph, *pad[::2], *pad[1::2]), float(value or 0), axes)
 
 
 @_operator

@@ -55,7 +55,7 @@ class LiveSession:
         self._longest = frames_in(min(engine.longest_clip_s, MAX_CHUNK_S))
         self._window_s = min(_WINDOW_S, engine.longest_clip_s / 2)
         self._follower = LanguageFollower(options.decoding.language)
-        self._unclear = UnclearSpeech(engine.capabilities.foreign_advice)
+        self._unclear = UnclearSpeech(engine.engine_for(self._decoding).capabilities.foreign_advice)
         self._warnings: list[Notice] = []
         self._window = Chunk.empty(0, engine.sample_rate)
         self._decoded_s = self._closed_s = 0.0  # the last step's end, and the last utterance's
@@ -156,7 +156,7 @@ class LiveSession:
         """The words in the window's first `stop` frames that follow the final ones."""
         chunk = self._window.before(stop)
         decoding = replace(self._decoding, prefix=_text(self._context))
-        (clip,) = examine(self._model, [chunk], decoding.language)
+        (clip,) = examine(self._model, [chunk], decoding)
         (self._language,) = self._follower.languages([clip])
         (found,) = recognize(self._model, [Spoken(clip, self._language)], decoding)
         self._decoded_s = chunk.end_s

@@ -140,7 +140,7 @@ def _transcribed(
         for new in rounds:
             begun.append(new)
             if chunks := list(itertools.chain(*new.chunks.values())):
-                new.encoding = model.start_encoding([chunk.samples for chunk in chunks])
+                new.encoding = model.start_encoding([chunk.samples for chunk in chunks], decoding)
             # Rounds with no chunk are one block long, and are not worth finishing a round for.
             ahead = overlap and not new.short and bool(begun[0].encoding)
             while begun and (not ahead or sum(bool(each.encoding) for each in begun) > 1):
@@ -169,11 +169,11 @@ def _by_language(
     """Each stream's chunks, encoded, and cut wherever their language changes."""
     assert current.encoding
     chunks = list(itertools.chain(*current.chunks.values()))
-    found = iter(examine(model, chunks, decoding.language, current.encoding.results()))
+    found = iter(examine(model, chunks, decoding, current.encoding.results()))
     clips = {stream: [next(found) for _ in own] for stream, own in current.chunks.items()}
     parts = {stream: stream.follower.parts_to_examine(own) for stream, own in clips.items()}
     chunks = [part for own in parts.values() for each in own for part in each]
-    found = iter(examine(model, chunks, decoding.language))
+    found = iter(examine(model, chunks, decoding))
     return {
         stream: stream.follower.assign(own, [[next(found) for _ in it] for it in parts[stream]])
         for stream, own in clips.items()

@@ -25,11 +25,12 @@ class Checked(NamedTuple):
 def examine(
     model: ScheduledEngine,
     chunks: Sequence[Chunk],
-    language: str | None,
+    decoding: Decoding,
     encoded: Sequence[EncodedClip] = (),
 ) -> list[Examined]:
     """Encode the chunks and detect their language, unless either has been done."""
-    encoded = encoded or model.encode([chunk.samples for chunk in chunks])
+    encoded = encoded or model.encode([chunk.samples for chunk in chunks], decoding)
+    language = decoding.language
     odds = [{language: 1.0}] * len(chunks) if language else model.detect_language(encoded)
     return list(map(Examined, chunks, encoded, odds))
 
@@ -66,7 +67,7 @@ def recognize(
 
     halves = [half for index in doubtful for half in chunks[index].halves()]
     languages = [spoken[index].language for index in doubtful for _ in range(2)]
-    clips = map(Examined, halves, model.encode([half.samples for half in halves]))
+    clips = map(Examined, halves, model.encode([half.samples for half in halves], decoding))
     again = recognize(model, list(map(Spoken, clips, languages)), replace(decoding, prefix=""))
     for place, (index, ended) in enumerate(doubtful.items()):
         first, second = halves[2 * place : 2 * place + 2]

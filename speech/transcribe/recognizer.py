@@ -24,7 +24,7 @@ from speech.transcribe.pipeline import Transcription
 
 
 def load(
-    model: str | os.PathLike[str] = "base",
+    model: str | os.PathLike[str] = "auto",
     *,
     device: str = "auto",
     precision: str = "auto",
@@ -33,10 +33,11 @@ def load(
     batch_size: int | None = None,
     **search: Unpack[SearchKeywords],
 ) -> "Recognizer":
-    """Load Whisper by size, Hugging Face repository or folder, or a file that training wrote.
+    """Load a model by name, Hugging Face repository or folder, or a file that training wrote.
 
-    `device` is auto, cpu, cuda or cuda:N. `precision` is auto, float32, int8 (CPU) or float16
-    (CUDA). With `skip_padding` off, every clip is padded to Whisper's full window. With
+    "auto" is Granite for its languages and Whisper "base" for the others, each loaded when it is
+    first needed. `device` is auto, cpu, cuda or cuda:N. `precision` is auto, float32, int8 (CPU)
+    or float16 (CUDA). With `skip_padding` off, Whisper pads every clip to its full window. With
     `ctc` off, "base" works without its CTC head. `batch_size` is how many clips go through the
     model at once; by default the device's free memory decides. A trained model also takes
     `search`, `ctc_weight`, `lm`, `lm_weight` and `word_bonus`.
@@ -60,9 +61,9 @@ class Recognizer:
     Audio is a path, "-" for standard input, a file's bytes or a binary file object. With
     `sample_rate`, it is an array, a tensor or an iterable of them. The options are `language`,
     `task`, `initial_prompt`, `hotwords`, `beam_size`, `vad`, `channels`, `speakers`,
-    `speaker_names` and `speaker_model`. `progress` is called with the seconds done and the seconds
-    in all, or None. Once the `threading.Event` given as `cancel` is set, the work
-    stops with `concurrent.futures.CancelledError`.
+    `speaker_names`, `speaker_model`, `voices`, `clean` and `glossary`. `progress` is called with
+    the seconds done and the seconds in all, or None. Once the `threading.Event` given as `cancel`
+    is set, the work stops with `concurrent.futures.CancelledError`.
     """
 
     def __init__(self, engine: Engine[Any]) -> None:

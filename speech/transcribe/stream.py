@@ -1,12 +1,16 @@
 """One recording's state: it is fed audio and gives chunks, and is given their words."""
 
 import math
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from speech.audio.reading import Recording
+from speech.engines.engine import Engine, describe
 from speech.engines.scheduled import ScheduledEngine
 from speech.errors import AudioError
+from speech.formats.corrections import Corrector
 from speech.formats.segments import Segment
 from speech.formats.transcript import Transcript
 from speech.transcribe.assembly import Assembler, sentences
@@ -28,10 +32,10 @@ class Stream:
         self._rate, self._longest_s = engine.sample_rate, engine.longest_clip_s
         self._selection, self._keep = options.selection, keep
         self._labeller = Labeller(options.speakers, model, apart=not options.selection.mono)
-        self._unclear, self._assembler = (
-            UnclearSpeech(engine.capabilities.foreign_advice),
-            Assembler(),
-        )
+        self._engine, self._decoding = engine, options.decoding
+        self._unclear = UnclearSpeech(engine.engine_for(self._decoding).capabilities.foreign_advice)
+        self._assembler, self._corrector = Assembler(), Corrector(options.corrections)
+        self._writers: dict[str | None, Engine[Any]] = {}  # of each language
         self._chunkers: list[Chunker] = []
         self._error: AudioError | None = None
         self._ready, self._kept, self._dropped = list[Segment](), list[Segment](), list[Segment]()
@@ -74,13 +78,20 @@ class Stream:
 
     def add(self, chunk: Chunk, language: str, result: Checked) -> None:
         self._dropped += sentences(result.dropped, chunk.channel) if self._keep else ()
+        if language not in self._writers:
+            decoding = replace(self._decoding, language=language)
+            self._writers[language] = self._engine.engine_for(decoding)
         self.follower.note(language, result.words, chunk.channel)
         self._unclear.note(result.words, chunk)
         self._assembler.add(chunk, result.words, language)
 
     def settle(self, time_s: float) -> None:
         """Every chunk that starts before that time has been added."""
-        segments = self._labeller.take(self._assembler.take(time_s), time_s)
+        labelled = self._labeller.take(self._assembler.take(time_s), time_s)
+        segments = [
+            replace(segment, model=self._writers[segment.language].name)
+            for segment in self._corrector.segments(labelled)
+        ]
         self._ready += segments
         self._kept += segments if self._keep else ()
         self.settled_s = time_s
@@ -97,4 +108,7 @@ class Stream:
             raise self._error
         duration_s, warnings = round(self.recording.duration_s, 3), tuple(self.recording.warnings)
         kept, dropped, turns = tuple(self._kept), tuple(self._dropped), self._labeller.turns
-        return Transcript(kept, self.follower.commonest, duration_s, warnings, dropped, turns)
+        models = describe(self._writers.values() or [self._engine])
+        return Transcript(
+            kept, self.follower.commonest, duration_s, warnings, dropped, turns, model=models
+        )

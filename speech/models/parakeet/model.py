@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from speech.models.parakeet.config import ParakeetConfig
 from speech.nn.conformer import (
     ConformerBlock,
+    Convolution,
     DistanceKeys,
     DistanceTable,
     RelativeAttention,
@@ -29,11 +30,10 @@ class FastConformer(nn.Module):
         self.blocks = nn.ModuleList(
             ConformerBlock(
                 size,
-                own.num_attention_heads,
                 own.intermediate_size,
-                own.conv_kernel_size,
+                RelativeAttention(size, own.num_attention_heads, bias=own.attention_bias),
+                Convolution(size, own.conv_kernel_size, bias=own.convolution_bias),
                 bias=own.attention_bias,
-                convolution_bias=own.convolution_bias,
             )
             for _ in range(own.num_hidden_layers)
         )

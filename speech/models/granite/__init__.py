@@ -1,0 +1,1 @@
+"""IBM's Granite Speech 5: a conformer with a CTC head."""
