@@ -214,5 +214,5 @@ def test_an_installed_wheel_transcribes_the_sample(tmp_path):
     assert words(subprocess.check_output(command, **settings))[:3] == ["hello", "and", "welcome"]
     assert "an4" in subprocess.check_output([command[0], "prepare", "--help"], **settings)
     assert "an4" in subprocess.check_output([command[0], "train", "--help"], **settings)
-    assert (site / "recipes/an4/config.toml").is_file()
+    assert (site / "recipes/birnn/an4.toml").is_file()
     assert (site / "speech/models/shipped/g2p.safetensors").is_file()

@@ -15,7 +15,7 @@ from speech.evaluation.text_metrics import Answer
 from speech.models.checkpoint import Checkpoint, trained_model
 from speech.nn.attention_decoder import AttentionDecoder
 from speech.nn.pointer import Pointer, coverage_loss
-from speech.training.config import recipes
+from speech.training.config import presets, recipes
 from tests import toys
 from tests.preparing.sources import write
 from tests.test_trained_model import evaluate
@@ -146,7 +146,7 @@ def test_a_model_of_the_wrong_kind_is_named(cli, copier):
 
 
 @pytest.mark.parametrize(
-    "name", [n for n, path in recipes().items() if "seq2seq" in path.read_text()]
+    "name", [n for n, path in (recipes() | presets()).items() if "seq2seq" in path.read_text()]
 )
 @pytest.mark.gpu
 def test_each_recipe_overfits_when_shrunk(cli, tmp_path, name):
@@ -164,7 +164,7 @@ def test_each_recipe_overfits_when_shrunk(cli, tmp_path, name):
     ]
     assert cli("train", name, "--data", ".", "-o", "run", *settings)[0] == 0
     assert evaluate(cli, "run", "train.jsonl")["exact"] == 100
-    assert recipes()[name].with_name("README.md").is_file()
+    assert (recipes() | presets())[name].with_name("README.md").is_file()
 
 
 def test_the_shipped_g2p(cli):

@@ -17,7 +17,7 @@ from speech.models.checkpoint import Checkpoint, trained_model
 from speech.nn.batches import plan
 from speech.text import ngram
 from speech.training import batching
-from speech.training.config import TrainingConfig, read_overrides, read_recipe, recipes
+from speech.training.config import TrainingConfig, presets, read_overrides, read_recipe, recipes
 from speech.training.optimizers import orthogonalized
 from speech.training.recipe import build_task
 from speech.training.run_folder import RunFolder
@@ -276,6 +276,14 @@ def test_bad_settings_are_named(cli, toy, tmp_path, override, cause):
     assert not (tmp_path / "run").exists()
 
 
+def test_a_config_extends_a_recipe(cli, tmp_path):
+    (tmp_path / "a.toml").write_text('extends = "an4"\n[model.encoder]\nsize = 8')
+    changes = {"model.language": "en", "training.time_budget_min": 44, "model.encoder.size": 8}
+    assert read_recipe("a.toml") == read_recipe("birnn") | changes
+    (tmp_path / "a.toml").write_text('extends = "a.toml"')
+    assert "extends must be one of birnn" in cli("train", "a.toml", "--data", ".", "-o", "run")[2]
+
+
 @pytest.mark.parametrize("weight", [0, 1])
 def test_either_head_trains_alone(cli, toy, weight):
     settings = [f"model.ctc_weight={weight}", "model.encoder.cell=gru", "training.epochs=25"]
@@ -320,10 +328,10 @@ def test_two_processes_train_one_model_over_gloo(cli, toy, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in recipes() if not {"kind", "init"} & read_recipe(name).keys()]
+    "name", [name for name in presets() if not {"kind", "init"} & read_recipe(name).keys()]
 )
 @pytest.mark.gpu
-def test_each_recipe_overfits_when_shrunk(cli, toy, name):
+def test_each_preset_overfits_when_shrunk(cli, toy, name):
     shrunk = """model.encoder.layers=1 model.encoder.size=32 model.decoder.size=32 model.dropout=0
         model.decoder.attention_size=16 model.front_end.channels=4 model.front_end.model=tiny
         model.front_end.layers=[1] augment.speeds=[1] augment.frequency_masks=0 training.workers=0
@@ -335,7 +343,7 @@ def test_each_recipe_overfits_when_shrunk(cli, toy, name):
     status, _, err = cli("train", name, "--data", toy.data, "-o", "run", *shrunk.split())
     assert status == 0, err
     assert evaluate(cli, "run", toy.data / "train.jsonl")["cer"] < 10
-    assert recipes()[name].with_name("README.md").is_file()
+    assert f"`{name}`" in recipes()["birnn"].with_name("README.md").read_text()
     assert bool(Checkpoint.load(trained_model("run")).word_pairs) == (name == "birnn-en")
 
 

@@ -15,7 +15,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     from speech.training.config import recipes
 
     add = parser.add_argument
-    add("recipe", metavar="RECIPE_OR_CONFIG", help=f"a TOML file, or {', '.join(recipes())}")
+    add(
+        "recipe",
+        metavar="RECIPE_OR_CONFIG",
+        help="granite-adapt fine-tunes a recogniser, and birnn trains one from scratch. "
+        f"It may be a TOML file, a preset's name, or any of {', '.join(recipes())}",
+    )
     add("overrides", nargs="*", default=[], metavar="key=value", help="such as training.epochs=10")
     add("--data", type=Path, required=True, metavar="DIR", help="with train.jsonl and dev.jsonl")
     add("-o", "--output-dir", type=Path, required=True, metavar="DIR", help="a run here resumes")

@@ -39,20 +39,34 @@ def recipes() -> dict[str, Path]:
     return {path.parent.name: path for f in folders for path in sorted(f.glob("*/config.toml"))}
 
 
+def presets() -> dict[str, Path]:
+    """The other configs in the recipes' folders, which give a model another size or front end."""
+    paths = (path for config in recipes().values() for path in sorted(config.parent.glob("*.toml")))
+    return {path.stem: path for path in paths if path.stem != "config"}
+
+
 def read_recipe(name: str) -> dict[str, Any]:
-    """The values of a recipe or a TOML file, under dotted keys."""
-    known = recipes()
+    """The values of a recipe, a preset or a TOML file, under dotted keys."""
+    known = recipes() | presets()
     path = known.get(name, Path(name))
     if path.is_dir() and (path / "config.toml").is_file():
         path /= "config.toml"
     if not path.is_file():
-        raise SpeechError(f"{name!r} is neither a config file nor one of {', '.join(known)}")
+        raise SpeechError(
+            f"{name!r} is not a config file, a recipe ({', '.join(recipes())}) "
+            f"or a preset ({', '.join(presets())})"
+        )
     try:
-        return flattened(tomllib.loads(read_text(path)))
+        values = flattened(tomllib.loads(read_text(path)))
     except tomllib.TOMLDecodeError as error:
         raise SpeechError(f"{path} is not valid TOML: {error}") from error
     except RecursionError as error:
         raise SpeechError(f"{path} is nested too deeply") from error
+    if "extends" not in values:
+        return values
+    if (parent := str(values.pop("extends"))) not in known:
+        raise SpeechError(f"{path}: extends must be one of {', '.join(known)}, not {parent!r}")
+    return read_recipe(parent) | values
 
 
 def read_overrides(arguments: Sequence[str]) -> dict[str, Any]:

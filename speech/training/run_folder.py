@@ -77,7 +77,10 @@ class RunFolder:
         for key, value in header["config"].items():
             if not key.startswith(_ADJUSTABLE) and self._task.config.get(key) != value:
                 now = self._task.config.get(key)
-                raise SpeechError(f"{self.path} was begun with {key}={value}, not {now}; {advice}")
+                raise SpeechError(
+                    f"{self.path} was begun with {key}={value}, not {now}; give its settings.toml "
+                    f"as the recipe to resume it, or {advice}"
+                )
         if header["data"] != self._digests:
             raise SpeechError(f"{self.path} was begun with other data; {advice}")
         weights, moments = {}, dict[int, dict[str, Tensor]]()

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import speech
-from speech.training.config import recipes
+from speech.training.config import presets, recipes
 from tests.released import surface
 from tests.serving import serving
 from tests.sounds import DATA
@@ -47,7 +47,7 @@ def test_flags(command):
 
 
 def test_recipes():
-    assert not set(RELEASED["recipes"]) - set(recipes())
+    assert not set(RELEASED["recipes"]) - set(recipes() | presets())
 
 
 @pytest.mark.parametrize("kind", RELEASED["settings"])
