@@ -165,10 +165,11 @@ class _Source:
 
     def _pieces(self, whole: Utterance, own: Sidecars) -> Iterator[Utterance]:
         text = own.texts[whole.path]
+        whole = replace(whole, labelled_by=text.model)
         scope = whole.id if len(own.texts) > 1 or self._prefix else ""
         if not (said := text.said(own.names)):
             self._rejects.add("with only notes for text", whole.id)
-        elif text.cues:
+        elif text.timed:
             for measured in screen([replace(whole, speaker=None)], self._rejects, preparing=True):
                 for piece in text.pieces(measured, own.names, self._rejects):
                     speaker = turns.speaker_in(scope, piece.speaker)

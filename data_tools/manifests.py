@@ -1,6 +1,7 @@
 """Checking a corpus, completing its splits, and writing its manifests."""
 
 from data_tools.corpus import SPLITS, Corpus, Request
+from data_tools.cutting import LONGEST_WHOLE_S
 from data_tools.splitting import hold_out, shared_speakers
 from speech.cli.console import progress_bar, report
 from speech.data.manifest import write_manifest
@@ -32,6 +33,11 @@ def write_speech(found: Corpus, request: Request) -> list[str]:
         report(
             f"warning: dev or test shares {len(shared)} of train's speakers ({names}), "
             "so its score will flatter new voices"
+        )
+    if long := [u.id for part in corpus.values() for u in part if u.duration_s > LONGEST_WHOLE_S]:
+        report(
+            f"warning: training leaves out utterances of over {LONGEST_WHOLE_S} s, and there are "
+            f"{len(long)}, such as {long[0]}; `speech prepare folder --label-with MODEL` cuts them"
         )
 
     lines = []

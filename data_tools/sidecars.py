@@ -8,6 +8,7 @@ import zlib
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from data_tools import turns
@@ -86,16 +87,12 @@ class Sidecars:
 
     def _read(self, audio: Path, paths: Collection[Path]) -> dict[Path, OwnText]:
         """The one that is likeliest to have been corrected comes first."""
-        mark = file_mark(audio) if len(paths) > 1 else ""
-
-        def rank(path: Path) -> tuple[bool, float]:
-            is_as_we_wrote_it = bool(mark) and not Output(path, [mark]).clash()
-            return is_as_we_wrote_it, -path.stat().st_mtime
-
+        mark = file_mark(audio) if paths else ""
+        ours = {path for path in paths if not Output(path, [mark]).clash()}
         texts: dict[Path, OwnText] = {}
-        for path in sorted(paths, key=rank):
+        for path in sorted(paths, key=lambda path: (path in ours, -path.stat().st_mtime)):
             try:
-                text = read_own_text(path)
+                text = read_own_text(path, transcribed=path in ours)
             except (SpeechError, OSError) as error:
                 self.unread[path] = str(error)
                 if not texts and not isinstance(error, NoTranscriptError):
@@ -113,8 +110,9 @@ class Sidecars:
         for path in (path for path in others if path not in same):
             cause = "text files that differ from a later one, which was read"
             self._rejects.add(cause, f"{path} ({first.name})")
-        timed = [path for path in same if texts[path].cues]
-        return texts[first if texts[first].cues or not timed else timed[0]]
+        # JSON alone has channels, and knows which words were not heard.
+        best = max(same, key=lambda path: (bool(texts[path].timed), path.suffix == ".json"))
+        return replace(texts[best], model=texts[first].model and texts[best].model)
 
 
 def key(name: str) -> str:

@@ -11,6 +11,7 @@ import pytest
 import soundfile
 
 from data_tools import folder, turns
+from speech.formats.json_reader import parse_transcript
 from speech.provenance import Output, file_mark
 from tests.preparing.sources import every, write
 from tests.sounds import RATE, tone
@@ -68,6 +69,7 @@ def turns_in(corpus):
         {"talk.srt": SRT},
         {"Talk.SRT": SRT.replace("\n", "\r\n").encode("utf-16")},
         {"talk.en-GB.vtt": VTT},
+        {"talk.ass": ASS},
         {"talk.wav.json": JSON},
         {"subtitles/talk.srt": SRT},
         {"talk.srt": SRT, "talk.txt": "Ann Lee: Good morning and welcome\nBo: Thank you"},
@@ -118,6 +120,33 @@ def test_a_transcripts_channels_stay_apart(prepare, tmp_path):
         (1, "Than"),
         (2, "Good"),
     ]
+
+
+@pytest.mark.parametrize("kind", ["srt", "vtt", "ass", "json"])
+def test_our_own_formats_give_their_speakers_and_times(prepare, kind):
+    written = parse_transcript(JSON).render(kind)
+    found = every(prepare("folder", {"talk.wav": 20, f"talk.{kind}": written}))
+    assert [(u.text, u.speaker) for u in found] == [turn[:2] for turn in TURNS]
+    assert [u.offset_s for u in found] == pytest.approx([0.7, 8.7], abs=0.3)
+
+
+def test_a_cue_of_two_speakers_stays_whole_and_has_neither(prepare):
+    text = SRT.replace("Bo: Thank you.", "Bo: Thank you\nAnn Lee: Not at all.")
+    _, last = turns_in(prepare("folder", {"talk.wav": 20, "talk.srt": text}))
+    assert last == ("Thank you Not at all.", None, 8.7, 3.6)
+
+
+def test_a_transcript_that_nobody_corrected_is_marked_as_a_models(prepare, tmp_path):
+    write(tmp_path / "source", {"talk.wav": 20})
+    with Output(Path("source/talk.json"), [file_mark("source/talk.wav")]).replacing() as partial:
+        partial.write_text(json.dumps({"model": "base", "segments": SEGMENTS}))
+    assert {u.labelled_by for u in every(prepare("folder", {}))} == {"base"}
+    assert {u.labelled_by for u in every(prepare("folder", {"talk.json": JSON}))} == {None}
+
+
+def test_a_text_too_long_to_train_on_is_named(prepare):
+    prepare("folder", CLIPS | {"b.wav": 31})
+    assert "there are 1, such as b.wav; `speech prepare folder --label-with" in prepare.err
 
 
 def test_the_corrected_one_of_several_outputs_is_read(prepare, tmp_path):
