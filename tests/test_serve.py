@@ -1,10 +1,13 @@
+import base64
 import gc
 import http.client
 import io
 import json
 import os
 import re
+import select
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -21,11 +24,13 @@ from openai.types.audio import TranscriptionVerbose
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
-from speech.engines.engine import Engine
+from speech.errors import SpeechError
 from speech.serve.limits import Limits
+from speech.serve.prompts import rare_words
 from speech.serve.transcriber import Transcriber
 from tests.serving import eventually, held_decoding, serving
 from tests.sounds import DATA, RATE, TEXTS, errors, silence, spoken
+from tests.test_speakers import deep, joined
 
 RIVER = DATA / "river.ogg"
 FORM = {"Content-Type": "multipart/form-data; boundary=cut"}
@@ -50,6 +55,10 @@ def transcribe(server, file=RIVER, key="none", **settings):
 def flac(samples):
     soundfile.write(file := io.BytesIO(), samples, RATE, format="FLAC")
     return file.getvalue()
+
+
+def data_url(content):
+    return f"data:audio/flac;base64,{base64.b64encode(content).decode()}"
 
 
 def post(server, body, headers=FORM, path="/v1/audio/transcriptions"):
@@ -141,7 +150,8 @@ def test_the_current_sdk_names_other_models_and_lists_languages(server):
         ({"languages": ["en", "xx"]}, "no language 'xx'"),
         ({"keywords": ["long" * 10_000] * 2}, "64000 characters in all"),
         ({"extra_body": {"speakers": "many"}}, "speakers must be auto or 1 to"),
-        ({"known_speaker_references": ["data:audio/wav;base64,"]}, "cannot be matched"),
+        ({"known_speaker_references": ["data:audio/wav;base64,"]}, "go in pairs"),
+        ({"prompt": "long" * 20_000}, "'prompt' may have 64 KB"),
         ({"extra_body": {"channels": "left"}}, "channels must be mix or each"),
         ({"response_format": "xml"}, "response_format must be"),
         ({"timestamp_granularities": ["letter"]}, "timestamp_granularities must be"),
@@ -265,9 +275,9 @@ def test_other_sites_cannot_open_the_socket(server):
 def opened(server, **opening):
     with connect(
         f"ws://127.0.0.1:{server.port}/page/wake", origin=server.url, proxy=None
-    ) as socket:
-        socket.send(json.dumps({"phrase": "hey kitchen", "rate": RATE} | opening))
-        return json.loads(socket.recv(60))
+    ) as connection:
+        connection.send(json.dumps({"phrase": "hey kitchen", "rate": RATE} | opening))
+        return json.loads(connection.recv(60))
 
 
 def test_a_typed_phrase_is_never_a_file(server):
@@ -312,12 +322,69 @@ def test_numbers_have_limits(cli, flag, value):
     assert (status, "a whole number from" in err) == (2, True)
 
 
-def test_a_prompt_is_passed_over_by_a_model_that_takes_none(recognizer, monkeypatch):
-    engine = recognizer._engine
+def test_a_model_that_takes_no_prompt_favours_its_rare_words(recognizer, monkeypatch):
+    engine, resolve = recognizer._engine, recognizer._engine.resolve
+
+    def in_latin_letters(decoding):
+        if not "".join(decoding.hotwords).isascii():
+            raise SpeechError("it has no letters for that")
+        return resolve(decoding)
+
     monkeypatch.setattr(engine, "capabilities", replace(engine.capabilities, prompts=False))
-    monkeypatch.setattr(type(engine), "prompt_tail", Engine.prompt_tail)
+    monkeypatch.setattr(engine, "resolve", in_latin_letters)
+    prompt = "A talk with Siobhan and Иннокентий about the river."
     with serving(engine) as server:
-        assert errors(TEXTS["river"], transcribe(server, prompt="Earlier words.").text) == 0
+        assert errors(TEXTS["river"], transcribe(server, prompt=prompt).text) == 0
+        decoding = server.transcriber.options(["Ada"], initial_prompt=prompt).decoding
+    assert (decoding.hotwords, decoding.initial_prompt) == (("Ada", "Siobhan"), None)
+
+
+@pytest.mark.parametrize(
+    ("prompt", "rare"),
+    [
+        ("She doesn\u2019t take Siobhan's ibuprofen, O'Leary.", "O'Leary ibuprofen Siobhan"),
+        ("Das ist ein Gespräch über die Straße, mit Frau Özdemir.", "Özdemir"),
+        ("Il prend de l'ibuprofène à l'hôpital aujourd'hui.", "ibuprofène"),
+        ("Kubernetes, Grafana and Kubernetes in 2019", "Kubernetes Grafana"),
+        ("以下是普通话的句子。", ""),
+        ("... \0", ""),
+    ],
+)
+def test_only_the_rare_words_of_a_prompt_are_taken(prompt, rare):
+    assert rare_words(prompt) == rare.split()
+
+
+def test_known_speakers_are_named_by_their_samples(server):
+    talk = flac(joined(spoken("garden"), deep("train"), spoken("letter"), deep("river")))
+    sample = data_url(flac(joined(deep("kitchen"), deep("garden"))))
+    known = {"known_speaker_names": ["Zoë"], "known_speaker_references": [sample]}
+    assert len(sample) > 64 << 10  # which no other field may be
+    answer = transcribe(server, talk, response_format="diarized_json", **known)
+    assert [segment.speaker for segment in answer.segments] == ["A", "Zoë"] * 2
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_bad_sample_of_a_speaker_is_named_and_no_url_is_opened(server, stream):
+    with socket.create_server(("127.0.0.1", 0)) as listening:
+        for references, cause in (
+            ([f"http://127.0.0.1:{listening.getsockname()[1]}/a.wav"], "must be a data URL"),
+            ([str(RIVER)], "must be a data URL"),
+            (["data:audio/wav;base64,é"], "not valid base64"),
+            ([data_url(b"not audio")], "sample of Ada cannot be read"),
+            ([data_url(flac(silence(2)))], "sample of Ada has less than a second"),
+            ([data_url(b"")] * 2, "go in pairs"),
+            ([data_url(b"")] * 17, "may be 16"),
+        ):
+            known = {"known_speaker_names": ["Ada"], "known_speaker_references": references}
+            with pytest.raises(openai.BadRequestError, match=cause):
+                transcribe(server, stream=stream, **known)
+        assert not select.select([listening], [], [], 0)[0]
+
+
+def test_fields_are_bounded_in_all(recognizer):
+    references = [data_url(bytes(5 << 20))] * 3
+    with serving(recognizer._engine) as server, pytest.raises(openai.APIError, match="16 MB"):
+        transcribe(server, known_speaker_references=references)
 
 
 @pytest.mark.parametrize("word", ["word ", "\u8a9e", "\U0001f600"])

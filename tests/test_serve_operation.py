@@ -103,12 +103,13 @@ def test_what_outlasts_a_drain_is_told_to_come_again(recognizer, held, caplog):
         working = pool.submit(transcribe, server)
         assert held.reached.wait(60)
         arriving = post(server, OPENING, FORM | {"Content-Length": "9999"})
-        events = transcribe(server, stream=True)
-        eventually(lambda: server.transcriber.drain.in_hand == 3)
+        queued = pool.submit(transcribe, server, stream=True)
+        events = impatient(server, stream=True).parse()  # which has had its status
+        eventually(lambda: server.transcriber.drain.in_hand == 4)
         stop(server)
         assert refusal(arriving) == (503, "server_stopping")
         assert working.exception().response.headers["retry-after"] == "1"
-        assert working.exception().status_code == 503
+        assert working.exception().status_code == queued.exception().status_code == 503
         with pytest.raises(openai.APIError) as cut_off:
             list(events)
         assert cut_off.value.code == "server_stopping"

@@ -65,7 +65,7 @@ def test_text_comes_before_the_end_and_leaving_stops_the_work(server, recognizer
 def test_an_error_has_its_status_or_else_ends_the_stream(server):
     with pytest.raises(openai.BadRequestError, match="not in an audio"):
         transcribe(server, b"not audio", stream=True)
-    honest = flac(silence(101))
+    honest = flac(np.concatenate([turns(*["river"] * 8), silence(60)]))
     lying = honest[:22] + (40 * RATE).to_bytes(4) + honest[26:]  # its header says 40 s
     with serving(server.transcriber.engine, duration_s=50) as strict:
         events = transcribe(strict, lying, stream=True)

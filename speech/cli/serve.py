@@ -18,7 +18,10 @@ from speech.cli.waking import add_wake_arguments
 from speech.errors import SpeechError
 from speech.serve.limits import Limits
 
-_EXTRA = ("fastapi", "prometheus_client", "python_multipart", "uvicorn", "websockets", "wyoming")
+_EXTRA = (
+    *("fastapi", "prometheus_client", "python_multipart", "uvicorn"),
+    *("websockets", "wordfreq", "wyoming"),
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -46,11 +49,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_runtime_arguments(parser)
 
 
-def run(args: argparse.Namespace) -> int:
+def require_extra() -> None:
     if missing := [name for name in _EXTRA if not importlib.util.find_spec(name)]:
         raise SpeechError(
             f"serving needs {missing[0]}; install the serve extra: pip install '.[serve]'"
         )
+
+
+def run(args: argparse.Namespace) -> int:
+    require_extra()
     if args.wake and args.wyoming_port is None:
         raise SpeechError("--wake is for Wyoming's clients, and needs --wyoming-port")
     key = os.environ.get("SPEECH_API_KEY") if args.api_key is None else args.api_key

@@ -10,7 +10,8 @@ import contextlib
 import logging
 import re
 import zlib
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from typing import Any
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
@@ -20,7 +21,7 @@ from speech.errors import SpeechError
 from speech.serve.limits import as_refusal
 from speech.serve.monitoring import current_request
 from speech.serve.receiving import while_connected
-from speech.serve.replies import KEEPALIVE_S, UNBUFFERED
+from speech.serve.replies import KEEPALIVE_S, UNBUFFERED, event_stream
 
 _PATIENCE_S = 300.0  # Node's fetch waits this long for a status, which is the least among the SDKs
 _EMPTY_BLOCK = b"\x00\x00\x00\xff\xff"  # a stored block of no bytes (RFC 1951, 3.2.4)
@@ -36,6 +37,25 @@ def patience_s(request: Request) -> float:
 
 def keepalive_s(request: Request) -> float:
     return min(KEEPALIVE_S, patience_s(request) / 3)
+
+
+async def streamed(request: Request, events: AsyncIterator[dict[str, Any]]) -> Response:
+    """The status waits a while for the first event, since clients retry only on a status."""
+    first, every_s = asyncio.ensure_future(anext(events)), keepalive_s(request)
+    try:
+        await while_connected(request, asyncio.wait([first], timeout=every_s))
+    except BaseException:
+        first.cancel()
+        raise
+    if first.done():
+        first.result()
+
+    async def from_first() -> AsyncIterator[dict[str, Any]]:
+        yield await first
+        async for event in events:
+            yield event
+
+    return event_stream(from_first(), every_s)
 
 
 class KeptAlive(Response):

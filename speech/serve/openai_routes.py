@@ -10,13 +10,12 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Request, WebSocket
 from starlette.responses import JSONResponse, Response
 
-from speech.serve.keepalive import KeptAlive, keepalive_s
+from speech.serve.keepalive import KeptAlive, streamed
 from speech.serve.limits import RefusedError
 from speech.serve.openai_answers import FORMATS, Answer, warning_headers
-from speech.serve.openai_options import options_for
+from speech.serve.openai_options import options_for, voices_in
 from speech.serve.realtime import Realtime
-from speech.serve.receiving import Form, form_dependency, while_connected
-from speech.serve.replies import event_stream
+from speech.serve.receiving import REFERENCES, Form, form_dependency
 from speech.serve.transcriber import Transcriber
 from speech.transcribe.options import CHANNEL_MODES, Options
 
@@ -77,10 +76,7 @@ async def _answer(request: Request, form: Form, transcriber: Transcriber, task: 
         with_channels=not options.selection.mono,
     )
     if form.field("stream").lower() == "true":
-        updates = transcriber.follow(form.upload, options)
-        # The first says only that the file has been opened. Until then an error has its status.
-        await while_connected(request, anext(updates))
-        return event_stream(answer.events(updates), keepalive_s(request))
+        return await streamed(request, answer.events(transcriber.follow(form.upload, options)))
 
     async def work() -> Response:
         transcript = await transcriber.transcribe(form.upload, options)
@@ -93,12 +89,11 @@ async def _answer(request: Request, form: Form, transcriber: Transcriber, task: 
 
 
 def _options(form: Form, transcriber: Transcriber, task: str) -> Options:
-    if form.listed(field := "known_speaker_references"):
-        message = f"voices cannot be matched to {field}; names alone go by order of speaking"
-        raise RefusedError(400, "unsupported_parameter", message, field)
     is_diarized = form.field("response_format") == "diarized_json"
     names, channels = form.listed("known_speaker_names"), form.field("channels") or "mix"
-    by_voice = channels == "mix" and (is_diarized or names)
+    if voices := voices_in(names, form.listed(REFERENCES)):
+        names = []  # or else they go by the order of speaking
+    by_voice = voices or (channels == "mix" and (is_diarized or names))
     options = options_for(
         transcriber,
         keywords=[*form.listed("keywords"), *form.field("hotwords").split(",")],
@@ -108,6 +103,7 @@ def _options(form: Form, transcriber: Transcriber, task: str) -> Options:
         channels=channels,
         speakers=form.field("speakers") or ("auto" if by_voice else None),
         speaker_names=names,
+        voices=voices,
     )
     if not is_diarized or names:
         return options

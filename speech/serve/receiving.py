@@ -1,6 +1,7 @@
 """Taking in what a client sends, within the limits, and working on it while the client waits."""
 
 import asyncio
+import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -8,6 +9,7 @@ from typing import Any, TypeVar
 import pydantic
 from fastapi import Depends
 from starlette.datastructures import FormData, UploadFile
+from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import Message
 from starlette.websockets import WebSocket, WebSocketDisconnect
@@ -18,7 +20,8 @@ from speech.serve.upload import Upload
 
 Result = TypeVar("Result")
 Model = TypeVar("Model", bound=pydantic.BaseModel)
-_MOST_FIELDS, _FIELD_BYTES = 1000, 64 << 10
+REFERENCES = "known_speaker_references"  # the one field that holds audio
+_MOST_FIELDS, _FIELD_KB, _ALL_FIELDS_MB = 1000, 64, 16
 
 
 @dataclass(frozen=True)
@@ -40,19 +43,47 @@ def form_dependency(transcriber: Transcriber) -> Any:
     async def received(request: Request) -> AsyncIterator[Form]:
         counted = limited(request, transcriber.limits.check_size)
         with transcriber.places.taken():
-            async with (
-                transcriber.drain.cut_off(),
-                counted.form(
-                    max_files=1, max_fields=_MOST_FIELDS, max_part_size=_FIELD_BYTES
-                ) as fields,
-            ):
+            async with transcriber.drain.cut_off():
+                fields = await _fields(counted)
+            try:
                 if not isinstance(file := fields.get("file"), UploadFile):
-                    message = "send the audio as the file of a multipart form"
-                    raise RefusedError(400, "missing_required_parameter", message, "file")
+                    raise _no_file()
                 upload = Upload(file.file, transcriber.limits)
+            finally:
+                await fields.close()
             yield Form(upload, fields)
 
     return Depends(received)
+
+
+class _Parser(MultiPartParser):
+    """Fields are held in memory, so their sum is bounded too."""
+
+    _field_bytes = 0
+
+    def on_part_data(self, data: bytes, start: int, end: int) -> None:
+        super().on_part_data(data, start, end)
+        part = self._current_part
+        self._field_bytes += 0 if part.file else end - start
+        if self._field_bytes > _ALL_FIELDS_MB << 20:
+            raise MultiPartException(f"the fields beside the file may have {_ALL_FIELDS_MB} MB")
+        if len(part.data) > _FIELD_KB << 10 and not part.field_name.startswith(REFERENCES):
+            raise MultiPartException(f"the field {part.field_name!r:.100} may have {_FIELD_KB} KB")
+
+
+async def _fields(request: Request) -> FormData:
+    if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+        raise _no_file()
+    limits = {"max_files": 1, "max_fields": _MOST_FIELDS, "max_part_size": sys.maxsize}
+    try:
+        return await _Parser(request.headers, request.stream(), **limits).parse()
+    except MultiPartException as error:
+        raise RefusedError(400, "invalid_request", error.message) from error
+
+
+def _no_file() -> RefusedError:
+    message = "send the audio as the file of a multipart form"
+    return RefusedError(400, "missing_required_parameter", message, "file")
 
 
 def limited(request: Request, check_size: Callable[[int], None]) -> Request:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import threading
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -10,8 +11,8 @@ from typing import Any
 
 from speech.engines.engine import Engine
 from speech.engines.scheduled import ScheduledEngine
-from speech.engines.settings import listed
-from speech.errors import AudioError
+from speech.engines.settings import Decoding, listed
+from speech.errors import AudioError, SpeechError
 from speech.formats.segments import Segment
 from speech.formats.transcript import Transcript
 from speech.notices import Notice
@@ -20,9 +21,11 @@ from speech.serve.drain import Drain
 from speech.serve.limits import ConcurrencyLimit, Limits
 from speech.serve.live import Live
 from speech.serve.monitoring import Monitor, current_request
+from speech.serve.prompts import rare_words
 from speech.serve.upload import Upload
 from speech.transcribe import pipeline
 from speech.transcribe.options import Options
+from speech.transcribe.speakers.labelling import Labeller
 
 _SHORT_S = 30  # a longer recording is background work, so a spoken command never waits for a film
 # Long recordings at once. Each holds minutes of encoded audio, and one alone can fill a CPU.
@@ -67,28 +70,31 @@ class Transcriber:
     def options(self, hotwords: Sequence[str] = (), **given: Any) -> Options:
         """The server's own, with what a client has set."""
         changes = {name: value for name, value in given.items() if value}
-        # OpenAI's clients send the whole transcript so far, and expect its end to be used.
-        if "initial_prompt" in changes:
-            if not self.engine.capabilities.prompts:
-                Notice(
-                    "prompt_ignored", "a client's prompt was ignored: only Whisper can follow one"
-                ).log()
-            changes["initial_prompt"] = self.engine.prompt_tail(changes["initial_prompt"])
+        if prompt := changes.pop("initial_prompt", None):
+            if self.engine.capabilities.prompts:
+                # OpenAI's clients send the whole transcript so far, and expect its end to be used.
+                changes["initial_prompt"] = self.engine.prompt_tail(prompt)
+            else:
+                hotwords = [*hotwords, *filter(self._can_favour, rare_words(prompt))]
         if "speakers" in changes:
             changes["speaker_model"] = self._speaker_model
         changes["hotwords"] = [*listed(self._defaults.get("hotwords")), *hotwords]
         options = Options.of(**{**self._defaults, **changes})
         return replace(options, decoding=self.engine.resolve(options.decoding))
 
+    def _can_favour(self, word: str) -> bool:
+        try:
+            self.engine.resolve(Decoding(hotwords=[word]))
+        except SpeechError:
+            return False
+        return True
+
     async def transcribe(
         self, upload: Upload, options: Options, on_update: _OnUpdate | None = None
     ) -> Transcript:
         """Cancelling this stops the work."""
-        loop, cancel, waiting = (
-            asyncio.get_running_loop(),
-            threading.Event(),
-            contextlib.ExitStack(),
-        )
+        loop, cancel = asyncio.get_running_loop(), threading.Event()
+        waiting = contextlib.ExitStack()
 
         def hand_on(update: Update) -> None:
             if isinstance(update, Progress) and update.done_s:
@@ -106,6 +112,9 @@ class Transcriber:
                 self.limits.check_duration(stated_s)
                 hand_on(Progress(0, stated_s))
                 model, threads = ScheduledEngine(self.engine, cancel=cancel), self._threads
+                if options.speakers.voices:  # heard now, so that a bad one is not queued
+                    hear = functools.partial(Labeller, options.speakers, model, apart=False)
+                    await loop.run_in_executor(threads, hear)
                 if stated_s > _SHORT_S:
                     model.urgency, threads = Urgency.BACKGROUND, self._background
                 transcript = await loop.run_in_executor(
