@@ -297,15 +297,17 @@ def test_the_key_guards_all_but_the_page_itself(recognizer):
         assert opened(server, key="secret")["event"] == "ready"
 
 
-def test_the_command_serves_on_loopback_and_stops_cleanly(cli):
+def test_the_command_serves_on_loopback_and_stops_cleanly(cli, tmp_path):
+    (tmp_path / "terms.txt").write_text("small boat => dinghy\n")
     command = [sys.executable, "-m", "speech", "serve", "--model", "tiny", "--port", "0"]
+    command += ["--clean", "--glossary", tmp_path / "terms.txt"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             url, port = re.search(r"(http://127.0.0.1:(\d+))", process.stderr.readline()).groups()
             api = openai.OpenAI(base_url=f"{url}/v1", api_key="none")
             heard = api.audio.transcriptions.create(model="whisper-1", file=RIVER)
-            assert errors(TEXTS["river"], heard.text) == 0
-            status, _, err = cli("serve", "--port", port)
+            assert errors(TEXTS["river"].replace("small boat", "dinghy"), heard.text) == 0
+            status, _, err = cli("serve", "--model", "tiny", "--port", port)
             assert status == 1
             assert "already in use" in err
         finally:
@@ -336,7 +338,7 @@ def test_a_model_that_takes_no_prompt_favours_its_rare_words(recognizer, monkeyp
     with serving(engine) as server:
         assert errors(TEXTS["river"], transcribe(server, prompt=prompt).text) == 0
         decoding = server.transcriber.options(["Ada"], initial_prompt=prompt).decoding
-    assert (decoding.hotwords, decoding.initial_prompt) == (("Ada", "Siobhan"), None)
+    assert (decoding.hotwords, decoding.optional_prompt) == (("Ada", "Siobhan"), True)
 
 
 @pytest.mark.parametrize(

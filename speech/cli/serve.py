@@ -44,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         add(flag, type=whole(least, most), default=default, metavar="N", help=text)
     add_wake_arguments(parser)
     add = add_recognition_arguments(parser).add_argument
-    add("--model", default="base", help="as for transcribe")
+    add("--model", default="auto", help="as for transcribe (default: auto)")
     add("--speaker-model", metavar="M", help="as for transcribe, when a client asks for speakers")
     add_runtime_arguments(parser)
 
@@ -85,6 +85,7 @@ def run(args: argparse.Namespace) -> int:
     defaults = keywords_in(args)
     engine = engine_from(args)
     transcriber = Transcriber(engine, Path(args.model).name, defaults, limits, args.speaker_model)
+    transcriber.warm_up()
     waking = Waking(
         args.wake,
         engine,

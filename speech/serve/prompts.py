@@ -40,4 +40,4 @@ def _common_words(language: str) -> frozenset[str]:
 def _classifier() -> TextLanguages:
     codes = {theirs: ours for ours, theirs in _ALIASES.items()}
     listed = sorted(wordfreq.available_languages("small"))
-    return TextLanguages({codes.get(code, code): 1 for code in listed})
+    return TextLanguages([codes.get(code, code) for code in listed])

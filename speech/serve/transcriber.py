@@ -67,14 +67,17 @@ class Transcriber:
         self._readers = ThreadPoolExecutor(limits.queue, "speech-read-through", lower_priority)
         self.options()
 
+    def warm_up(self) -> None:
+        """Load now what the first client would otherwise wait for."""
+        ScheduledEngine(self.engine).warm_up(self.options(initial_prompt="Hello.").decoding)
+
     def options(self, hotwords: Sequence[str] = (), **given: Any) -> Options:
         """The server's own, with what a client has set."""
         changes = {name: value for name, value in given.items() if value}
         if prompt := changes.pop("initial_prompt", None):
-            if self.engine.capabilities.prompts:
-                # OpenAI's clients send the whole transcript so far, and expect its end to be used.
-                changes["initial_prompt"] = self.engine.prompt_tail(prompt)
-            else:
+            # OpenAI's clients send the whole transcript so far, and expect its end to be used.
+            changes |= {"initial_prompt": self.engine.prompt_tail(prompt), "optional_prompt": True}
+            if not self.engine.capabilities.prompts:
                 hotwords = [*hotwords, *filter(self._can_favour, rare_words(prompt))]
         if "speakers" in changes:
             changes["speaker_model"] = self._speaker_model

@@ -153,7 +153,9 @@ class Conversation:
                 yield message
 
     async def _transcribe(self, request: asr.Transcribe) -> None:
-        options = self._transcriber.options(_hotwords(request), language=request.language)
+        options = await asyncio.to_thread(
+            self._transcriber.options, _hotwords(request), language=request.language
+        )
         transcription = AsrStream(self._transcriber, options, self._send, self._writer.transport)
         async with transcription.opened(announce=self._described):
             async for chunk in self._chunks():
