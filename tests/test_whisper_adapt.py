@@ -13,7 +13,8 @@ import speech
 from speech.audio.reading import Recording
 from speech.cli.main import main
 from speech.evaluation.comparison import Errors, difference
-from speech.models.whisper.adapters import Adaptation, Origin, adaptable
+from speech.models.adapters import Origin
+from speech.models.whisper.adapters import WhisperAdaptation, adaptable
 from speech.models.whisper.config import WhisperConfig
 from speech.models.whisper.decoder import WhisperDecoder
 from speech.text.normalizers import basic
@@ -128,7 +129,7 @@ def test_ctranslate2_converts_the_export(cli, run):
 
 
 def test_a_changed_origin_is_refused(run, tmp_path):
-    stored = Adaptation.load(run / "model.safetensors")
+    stored = WhisperAdaptation.load(run / "model.safetensors")
     moved = replace(stored, origin=stored.origin.model_copy(update={"model": "base"}))
     moved.checkpoint().save(tmp_path / "moved.safetensors")
     with pytest.raises(speech.SpeechError, match="base has changed since it was adapted"):
@@ -164,7 +165,7 @@ def test_merged_weights_on_clips_alone_equal_training_on_a_padded_batch(rank):
     for part in trained_state(twin).values():
         part.normal_(0, 0.3)
     torch.testing.assert_close(stock(tokens, audio, counts), before)
-    Adaptation(Origin(), trained_state(twin)).merge_into(stock)
+    WhisperAdaptation(Origin(), trained_state(twin)).merge_into(stock)
     alone = stock(tokens[1:], audio[1:, :2], counts[1:, :2])
     torch.testing.assert_close(twin(tokens, audio, counts)[1:], alone)
 

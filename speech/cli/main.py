@@ -29,7 +29,7 @@ _COMMANDS = {
     "devices": ("speech.cli.devices", "list the microphones"),
     "train": ("speech.cli.train", "train a model from a recipe or a config file"),
     "evaluate": ("speech.cli.evaluate", "score a model on a manifest, or compare two"),
-    "export": ("speech.cli.export", "write an adapted Whisper in Hugging Face's format"),
+    "export": ("speech.cli.export", "write an adapted model in Hugging Face's format"),
     "generate": ("speech.cli.generate", "run a text model on an argument or on standard input"),
     "plot": ("speech.cli.plot", "draw what a trained model makes of one input"),
 }

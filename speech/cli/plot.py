@@ -55,8 +55,8 @@ def run(args: argparse.Namespace) -> int:
     from speech.evaluation.plots import save
     from speech.models.checkpoint import model_kind
 
-    if (kind := model_kind(args.model)) == "whisper":
-        raise SpeechError(f"plot needs a model from `speech train`, not Whisper: {args.model!r}")
+    if (kind := model_kind(args.model)) in ("granite", "whisper"):
+        raise SpeechError(f"plot cannot draw Granite or Whisper, adapted or not: {args.model!r}")
     if args.wake and kind != "trigger":
         raise SpeechError(f"--wake is for wake models, and this is a {kind} model")
     draw = {"seq2seq": _text_figure, "trigger": _wake_figure}.get(kind, _speech_figure)

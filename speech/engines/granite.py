@@ -24,12 +24,13 @@ from speech.engines.settings import Decoding
 from speech.engines.text_languages import TextLanguages
 from speech.formats.segments import Word
 from speech.models import hub
+from speech.models.adapters import Adaptation
+from speech.models.granite.adapters import load_adapted
 from speech.models.granite.model import (
     LANGUAGES,
     SAMPLE_RATE,
     Features,
     GraniteConfig,
-    load_granite,
 )
 from speech.runtime.network import Network
 from speech.text.subwords import Subwords
@@ -57,7 +58,13 @@ class GraniteEngine(Engine[GraniteClip]):
     sample_rate = SAMPLE_RATE
     longest_clip_s = 30.0
 
-    def __init__(self, folder: Path, device: torch.device, dtype: torch.dtype) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        device: torch.device,
+        dtype: torch.dtype,
+        adaptation: Adaptation | None = None,
+    ) -> None:
         self.config = config = GraniteConfig.read(folder)
         self.device, self.subwords = device, Subwords(folder, config.vocab_size)
         # A checkpoint lists no languages. IBM's have either these or English alone.
@@ -66,9 +73,8 @@ class GraniteEngine(Engine[GraniteClip]):
             foreign_advice="it may be in a language that Granite lacks, so try --model turbo",
         )
         self._features = Features(config, device)
-        self._network = Network(
-            lambda: load_granite(folder), hub.cache_entry(folder), device, dtype
-        )
+        entry = adaptation.cache_entry() if adaptation else hub.cache_entry(folder)
+        self._network = Network(lambda: load_adapted(folder, adaptation), entry, device, dtype)
         self._logits = self._network.wrap(
             "logits",
             lambda model, features, lengths: model(features, lengths),

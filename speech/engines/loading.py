@@ -20,16 +20,12 @@ from speech.errors import SpeechError
 from speech.files import file_identity
 from speech.models import downloads, hub
 from speech.models.checkpoint import model_kind, trained_model
-from speech.models.granite import model as granite
-from speech.models.parakeet import checkpoint as parakeet
-from speech.models.whisper import adapters
-from speech.models.whisper import checkpoint as whisper
+from speech.models.pretrained import ADAPTATIONS, REPOSITORIES, find_pretrained
 from speech.models.whisper.frozen import frozen_whisper
 from speech.runtime.device import choose_device, choose_precision, explaining_gpu_memory
 
 Kind = TypeVar("Kind", bound=Engine[Any])
-_REPOSITORIES = granite.REPOSITORIES | parakeet.REPOSITORIES | whisper.REPOSITORIES
-_SHORT_NAMES = {repository: name for name, repository in reversed(_REPOSITORIES.items())}
+_SHORT_NAMES = {repository: name for name, repository in reversed(REPOSITORIES.items())}
 _LARGEST_BATCH = 1024
 _in_use: weakref.WeakValueDictionary[Hashable, Any] = weakref.WeakValueDictionary()
 _loading = threading.Lock()
@@ -69,7 +65,7 @@ def load_engine(
         unpadded = skip_padding or name == "granite"  # Whisper's flags are for Whisper alone
         return sized(_pretrained(name, None, place, dtype, skip_padding=unpadded, ctc=ctc))
 
-    if path and model_kind(path) != adapters.KIND:
+    if path and model_kind(path) not in ADAPTATIONS:
         if not skip_padding:
             raise SpeechError("a trained model keeps the padding mode that it was trained with")
         if not ctc:
@@ -95,17 +91,15 @@ def _pretrained(
     skip_padding: bool,
     ctc: bool,
 ) -> Engine[Any]:
-    adaptation = adapters.Adaptation.load(adapted) if adapted else None
-    name = model if isinstance(model, str) else Path(model)
-    folder = adaptation.find_origin() if adaptation else hub.find_folder(name, _REPOSITORIES)
+    folder, adaptation = find_pretrained(model)
     files = frozenset(file_identity(file) for file in folder.iterdir() if file.is_file())
     key = files, adapted and file_identity(adapted), place, dtype, skip_padding
-    family = str(hub.read_json(folder / "config.json").get("model_type")).partition("_")[0]
+    family = hub.family(folder)
     source = adapted or folder
     if family in ("granite", "parakeet") and not skip_padding:
         raise SpeechError(f"only Whisper pads its clips; {family.title()} takes each as it is")
     if family == "granite":
-        return _shared(key, source, lambda: GraniteEngine(folder, place, dtype))
+        return _shared(key, source, lambda: GraniteEngine(folder, place, dtype, adaptation))
     if family == "parakeet":
         from speech.engines.parakeet import ParakeetEngine
 

@@ -19,7 +19,7 @@ from speech.engines.attention_times import timed_words, token_starts
 from speech.engines.engine import Capabilities, Engine, Recognition
 from speech.engines.settings import Decoding
 from speech.errors import SpeechError
-from speech.models.whisper.adapters import Adaptation
+from speech.models.adapters import Adaptation
 from speech.models.whisper.checkpoint import alignment_heads, read_settings
 from speech.models.whisper.config import POSITION_SAMPLES, SAMPLE_RATE
 from speech.models.whisper.encoder import Pooled

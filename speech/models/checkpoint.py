@@ -1,5 +1,6 @@
 """The file that holds a model trained here: safetensors, with its description in the header."""
 
+import hashlib
 import json
 import os
 from collections.abc import Mapping
@@ -9,6 +10,7 @@ from typing import Any
 
 import safetensors
 import safetensors.torch
+import torch
 from torch import Tensor, nn
 
 from speech.errors import SpeechError
@@ -101,6 +103,16 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
             return {name: file.get_tensor(name).clone() for name in file.keys()}, header  # noqa: SIM118
     except (safetensors.SafetensorError, RecursionError, TypeError, ValueError) as error:
         raise SpeechError(f"{path} is damaged, or is not a safetensors file: {error}") from error
+
+
+def weights_digest(weights: Mapping[str, Tensor]) -> str:
+    """Tells a checkpoint from its fine-tunes, whichever tensors they changed.
+
+    Training changes all of a tensor or none, so each one's start is enough. That is taken in
+    float16, as Whisper was published, so that the type in which it was saved does not matter.
+    """
+    starts = [tensor.flatten()[:256].half() for _, tensor in sorted(weights.items())]
+    return hashlib.sha256(torch.cat(starts).cpu().numpy().tobytes()).hexdigest()[:16]
 
 
 def load_weights(

@@ -76,6 +76,11 @@ def read_json(path: Path) -> dict[str, Any]:
     return content
 
 
+def family(folder: Path) -> str:
+    """Such as "granite", "parakeet" or "whisper"."""
+    return str(read_json(folder / "config.json").get("model_type")).partition("_")[0]
+
+
 def _weight_files(folder: Path) -> list[Path]:
     if (folder / _WEIGHTS).exists() or not (folder / _INDEX).exists():
         return [folder / _WEIGHTS]

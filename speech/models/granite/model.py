@@ -25,7 +25,7 @@ SAMPLE_RATE = 16_000
 _HOP_SAMPLES, _WINDOW_SAMPLES, _FFT_SIZE = 160, 400, 512
 _DECADES = 8  # of power below a clip's peak, where its features are floored
 
-_RENAMES = {
+RENAMES = {
     **BLOCK_RENAMES,
     r"rel_pos_emb\.weight": "distances",
     r"^encoder\.input_linear": "input",
@@ -141,21 +141,27 @@ class Granite(nn.Module):
 
     def forward(self, features: Tensor, lengths: Tensor | None = None) -> Tensor:
         """(B, frames, 4 * bands) to logits, (B, T, V). A padded batch needs its `lengths`, (B,)."""
-        hidden = self.input(features)
+        return self.head(self.encode(features, lengths))
+
+    def encode(
+        self, inputs: Tensor, lengths: Tensor | None, first: int = 0, stop: int | None = None
+    ) -> Tensor:
+        """Through `blocks[first:stop]`, from the features or from what the lower blocks gave."""
+        hidden = inputs if first else self.input(inputs)
         mask = None if lengths is None else length_mask(lengths, hidden.shape[1])
-        for number, block in enumerate(self.blocks, 1):
+        for number, block in enumerate(self.blocks[first:stop], first + 1):
             hidden = block(hidden, mask)
             mask = None if mask is None else mask[:, :: block.get_submodule("convolution").stride]
             if number == len(self.blocks) // 2:
                 hidden = hidden + self.feedback(self.head(hidden).softmax(-1))
-        return self.head(hidden)
+        return hidden
 
 
 def load_granite(folder: Path) -> Granite:
     """On the CPU. Its large tensors are mapped from the file, and read when used."""
     with torch.device("meta"):
         model = Granite(GraniteConfig.read(folder))
-    weights = hub.read_weights(folder, _RENAMES)
+    weights = hub.read_weights(folder, RENAMES)
     for index in range(len(model.blocks)):
         fold_batch_norm(weights, f"blocks.{index}.convolution")
     load_weights(model, weights, folder, assign=True)

@@ -1,7 +1,6 @@
 """Finding a Hugging Face checkpoint and reading its settings and weights."""
 
 import dataclasses
-import hashlib
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,7 @@ from torch import nn
 
 from speech.errors import SpeechError
 from speech.models import hub
-from speech.models.checkpoint import load_weights
+from speech.models.checkpoint import load_weights, weights_digest
 from speech.models.whisper.config import WhisperConfig
 from speech.models.whisper.model import Whisper
 
@@ -101,10 +100,4 @@ def load_whisper(folder: Path) -> Whisper:
 
 
 def digest(part: nn.Module) -> str:
-    """Tells a checkpoint from its fine-tunes, whichever tensors they changed.
-
-    Training changes all of a tensor or none, so each one's start is enough. That is taken in
-    float16, as Whisper was published, so that the type in which it was saved does not matter.
-    """
-    starts = [tensor.flatten()[:256].half() for _, tensor in sorted(part.state_dict().items())]
-    return hashlib.sha256(torch.cat(starts).cpu().numpy().tobytes()).hexdigest()[:16]
+    return weights_digest(part.state_dict())

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from speech.models import hub
-from speech.models.whisper.adapters import Adaptation
+from speech.models.adapters import Adaptation
 from speech.models.whisper.checkpoint import alignment_heads, digest, load_whisper
 from speech.models.whisper.config import POSITION_SAMPLES
 from speech.models.whisper.decoder import WhisperDecoder

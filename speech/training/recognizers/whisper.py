@@ -24,8 +24,8 @@ from speech.engines.settings import Decoding
 from speech.engines.whisper import WhisperClip, WhisperEngine
 from speech.errors import AudioError, SpeechError
 from speech.models.checkpoint import Checkpoint
-from speech.models.whisper.adapters import Adaptation, Origin, find_whisper
-from speech.models.whisper.checkpoint import digest, load_whisper
+from speech.models.whisper.adapters import WhisperAdaptation
+from speech.models.whisper.checkpoint import load_whisper
 from speech.models.whisper.config import POSITION_SAMPLES, SAMPLE_RATE
 from speech.models.whisper.encoder import Pooled
 from speech.models.whisper.frozen import FrozenWhisper, frozen_whisper
@@ -106,7 +106,7 @@ def whisper_task(recipe: WhisperRecipe, data: Path, device: torch.device) -> Tas
         require_text(found[split], data, split, rejects[split])
     found["dev"] = spread(found["dev"], recipe.data.max_dev_utterances)
 
-    folder, earlier = find_whisper(recipe.init)
+    folder, earlier = WhisperAdaptation.find(recipe.init)
     frozen = frozen_whisper(folder, device, choose_precision("auto", device))
     listener = _Listener(frozen, cache=recipe.data.cache)
     language = listener.language(recipe.model.language, found["train"])
@@ -128,15 +128,17 @@ def whisper_task(recipe: WhisperRecipe, data: Path, device: torch.device) -> Tas
         require_text(found[split], data, split, rejects[split])
 
     whisper = load_whisper(folder)
-    named = str(folder.resolve()) if folder == Path(recipe.init).expanduser() else recipe.init
-    new = Origin(model=named, digest=digest(whisper), rank=recipe.model.rank)
-    origin = earlier.origin if earlier else new
+    origin = (
+        earlier.origin
+        if earlier
+        else WhisperAdaptation.new_origin(recipe.init, folder, recipe.model.rank)
+    )
     model = Student(whisper.decoder, origin.rank, len(start), recipe.model.retention)
     if earlier:
         load_trained(model.decoder, earlier.weights, recipe.init)
 
     def describe() -> Checkpoint:
-        return Adaptation(origin, trained_state(model.decoder)).checkpoint()
+        return WhisperAdaptation(origin, trained_state(model.decoder)).checkpoint()
 
     train, dev = (
         SpeechExamples(found[s], tokens.__getitem__, listener.features, a, cache=recipe.data.cache)
