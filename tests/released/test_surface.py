@@ -47,7 +47,8 @@ def test_flags(command):
 
 
 def test_recipes():
-    assert not set(RELEASED["recipes"]) - set(recipes() | presets())
+    later = json.loads((OLD.with_name("f5d9aa0") / "recipes.json").read_bytes())
+    assert not {*RELEASED["recipes"], *later} - set(recipes() | presets())
 
 
 @pytest.mark.parametrize("kind", RELEASED["settings"])
