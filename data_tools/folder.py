@@ -18,7 +18,6 @@ from speech.audio.folders import audio_in
 from speech.data.manifest import Utterance
 from speech.data.screening import screen
 from speech.errors import SpeechError
-from speech.text.json_lines import read_rows
 
 _Found = tuple[str, Utterance]  # after its split
 _JSON = (".json", ".jsonl", ".gz")
@@ -82,7 +81,7 @@ class _Source:
             prefix = self._prefix + "".join(f"{name}/" for name in below)
             yield from listings.utterances(listing, prefix, self._split(listing.path), channels)
         if manifests and self._path.is_file() and "supervisions" in self._path.name:
-            manifests += self._root.glob("*recordings*.jsonl*")
+            manifests += self._root.glob("*recordings*.json*")
         for path, utterance in read_lhotse(manifests, self._rejects):
             yield self._split(path), replace(utterance, id=self._prefix + utterance.id)
 
@@ -105,14 +104,16 @@ class _Source:
         if suffix not in _JSON:
             return listings.table_listing(path)
         try:
-            _, first = next(read_rows(path), ("", {}))
+            _, first = next(listings.json_records(path), ("", {}))
         except SpeechError as error:
             if suffix != ".json":
                 raise
             raise NoHeaderError(str(error)) from error
         if "segments" in first:
             raise NoHeaderError(f"{path} is a transcript, which is read with its recording")
-        return None if is_lhotse(first) else listings.record_listing(path, read_rows(path))
+        if is_lhotse(first):
+            return None
+        return listings.record_listing(path, listings.json_records(path))
 
     def _split(self, listing: Path) -> str:
         """A program's file has its split among other words, as in train-00000-of-00002."""

@@ -6,11 +6,10 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError
 
-from data_tools.listings import locate
+from data_tools.listings import json_records, locate
 from speech.data.manifest import LONGEST_S, TOLERANCE_S, Utterance
 from speech.data.screening import Rejects
 from speech.errors import SpeechError
-from speech.text.json_lines import read_rows
 
 _Seconds = Annotated[float, Field(ge=-LONGEST_S, le=LONGEST_S)]
 
@@ -59,7 +58,7 @@ def read_lhotse(paths: Sequence[Path], rejects: Rejects) -> Iterator[tuple[Path,
     recordings: dict[str, _Placed] = {}
     supervised: list[tuple[Path, _Supervision, float, _Placed | None]] = []
     for path in paths:
-        for place, row in read_rows(path):
+        for place, row in json_records(path):
             if "sources" in row:
                 recording = _parsed(_Recording, row, place)
                 recordings[recording.id] = recording, path.parent, place

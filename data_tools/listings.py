@@ -18,7 +18,8 @@ from speech.data.channels import channel_numbers
 from speech.data.manifest import Utterance, default_id, local_path
 from speech.data.probing import probe
 from speech.errors import AudioError, SpeechError
-from speech.files import numbered_lines
+from speech.files import numbered_lines, read_text
+from speech.text.json_lines import read_rows
 
 _AUDIO = """audio_filepath audio_path audio_file wav_filename file_path filepath file_name filename
     path file audio wav audio_filename audio_file_name"""
@@ -50,6 +51,21 @@ def table_listing(table: Path) -> Listing:
         raise
 
 
+def json_records(path: Path) -> Iterator[tuple[str, Mapping[str, Any]]]:
+    """The objects of JSON Lines or of one array, each after its place."""
+    if ".jsonl" in path.suffixes or not (text := read_text(path).lstrip()).startswith("["):
+        yield from read_rows(path)
+        return
+    try:
+        items = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise SpeechError(f"{path} is not valid JSON: {error}") from error
+    for number, item in enumerate(items, 1):
+        if not isinstance(item, dict):
+            raise SpeechError(f"{path}, item {number}: expected an object")
+        yield f"{path}, item {number}", item
+
+
 def record_listing(path: Path, records: Iterable[tuple[str, Mapping[str, Any]]]) -> Listing:
     """From objects whose keys are a table's headers, as NeMo and Hugging Face write them."""
     rows, seen = Rows(), set[str]()
@@ -61,6 +77,9 @@ def record_listing(path: Path, records: Iterable[tuple[str, Mapping[str, Any]]])
             if name := next((name for name in names if name in values), None):
                 row.pop(name, None)
                 row[column] = _cell(values[name], name, place)
+        if not row.get("text") and (named := values.get("text_filepath")):  # NeMo's
+            row["text"] = _text_in(_cell(named, "text_filepath", place), path.parent, place)
+            seen.add("text")
         rows.append((place, dict.fromkeys(REQUIRED, "") | row))
     for names in REQUIRED.values():
         if seen.isdisjoint(names):
@@ -77,6 +96,12 @@ def _cell(value: object, name: str, place: str) -> str:
         shown = json.dumps(value, default=str)[:80]
         raise SpeechError(f"{place}: {name!r} must be text or a number, not {shown}")
     return str(value).strip()
+
+
+def _text_in(written: str, folder: Path, place: str) -> str:
+    if not os.path.isfile(path := locate(written, folder, place)):
+        raise SpeechError(f"{place}: its text, {written[:200]!r}, is not a file")
+    return read_text(path)
 
 
 def _lj_speech_rows(table: Path) -> Rows:
@@ -153,6 +178,8 @@ def locate(written: str, folder: Path, place: str) -> Path:
     if re.match(r"[A-Za-z]:[\\/]|[\\/]", written):
         parts = re.split(r"[\\/]+", written)
         others = [folder.joinpath(*parts[start:]) for start in range(1, len(parts))]
+    elif written.startswith("~/"):
+        others = [Path.home() / written[2:]]
     elif re.search(r"[\\/]", written):
         others = [local_path(written, base, place) for base in folder.resolve().parents[:2]]
     else:

@@ -58,7 +58,9 @@ def screen(
             continue
         length_s, channels, cut_off = probes[path]
         left_s = length_s - (utterance.offset_s or 0)
-        if cut_off and (utterance.offset_s is None or not 0 < utterance.duration_s <= left_s):
+        # A span that ends with the file may have been measured after the cut.
+        ends_early = 0 < utterance.duration_s <= left_s - TOLERANCE_S
+        if cut_off and (utterance.offset_s is None or not ends_early):
             rejects.add("whose audio is cut off", f"{name} (it ends at {length_s:.2f} s)")
             continue
         if channels == 1 and utterance.channel:  # the sides of a call were saved apart

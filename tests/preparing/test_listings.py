@@ -103,6 +103,14 @@ def test_hugging_faces_metadata(prepare):
     assert not prepare.err
 
 
+def test_a_json_array_is_a_listing_too(prepare):
+    rows = [{"audio": f"{name}.wav", "text": name} for name in "ab"]
+    files = {"all.json": json.dumps(rows, indent=1), "a.wav": 1, "b.wav": 1}
+    assert [u.text for u in every(prepare("folder", files))] == ["a", "b"]
+    assert prepare("folder", {"all.json": json.dumps([*rows, 3])}) is None
+    assert "all.json, item 3: expected an object" in prepare.err
+
+
 def test_parquet_with_audio_inside(prepare, tmp_path):
     (tmp_path / "source/data").mkdir(parents=True)
     for seconds, split in enumerate(("train", "validation", "test"), 1):
@@ -125,9 +133,9 @@ def test_nemos_manifests(prepare):
         {"audio_filepath": "/old/wav/a.wav", "duration": 1.5, "offset": 2, "text": "one"},
         {"audio_filepath": "wav/b.wav", "duration": 9, "text": "more than there is"},
     )
-    dev = lines({"audio_filepath": "wav/b.wav", "duration": 1, "text": "two", "score": 3})
+    dev = lines({"audio_filepath": "wav/b.wav", "duration": 1, "text_filepath": "b", "score": 3})
     files = {"train_manifest.json": train, "dev_manifest.json": dev, "wav/a.wav": 4, "wav/b.wav": 1}
-    corpus = prepare("folder", files)
+    corpus = prepare("folder", files | {"b": "two\n"})
     assert texts(corpus) == {"train": ["one"], "dev": ["two"]}
     assert (corpus["train"][0].offset_s, corpus["train"][0].duration_s) == (2, 1.5)
     assert "1 past the end of the audio: wav/b.wav" in prepare.err
@@ -182,6 +190,7 @@ def test_a_nul_in_a_file_name_gives_its_line(prepare):
 ODD = ["a.wav", "b.wav", "", ".", "/", "\0", "\ud800", "x" * 300, "-1", "1e99", "9" * 400, "nan"]
 ODD += ["0", "1", "0:01", "dev", '"', "\n", "C:\\", "left", "~x", "\u0663", "a.wav/x"]
 KEYS = ["start", "end", "duration", "offset", "end_ms", "channel", "split", "id", "speaker"]
+KEYS += ["text_filepath"]
 cells = st.sampled_from(ODD) | st.text(max_size=5)
 values = st.recursive(
     cells | st.none() | st.booleans() | st.integers() | st.floats(),
