@@ -63,7 +63,8 @@ def page_routes(transcriber: Transcriber, waking: Waking, access: Access) -> API
     @router.post("/page/recordings")
     async def hold(request: Request) -> str:
         with transcriber.places.taken():
-            return await held.receive(limited(request, transcriber.limits.check_size))
+            async with transcriber.drain.cut_off():
+                return await held.receive(limited(request, transcriber.limits.check_size))
 
     @router.websocket("/page/{purpose}")
     async def microphone(socket: WebSocket, purpose: Literal["wake", "captions"]) -> None:
@@ -75,7 +76,8 @@ def page_routes(transcriber: Transcriber, waking: Waking, access: Access) -> API
                 if purpose == "wake":
                     await _listen(socket, opening, waking)
                 else:
-                    await _caption(socket, opening, transcriber)
+                    with transcriber.drain.holding():
+                        await _caption(socket, opening, transcriber)
             except SpeechError as error:
                 await socket.send_json({"event": "error", "message": str(error)})
             await socket.close()
@@ -125,6 +127,8 @@ async def _caption(socket: WebSocket, opening: _Opening, transcriber: Transcribe
             await socket.send_json({"event": "ready"})
             async for samples in _audio(socket):
                 await stream.feed(samples)
+                if transcriber.drain.begun:  # the page gets its last words, and stops
+                    break
             await stream.finish()
     await socket.send_json(_done(stream.session.transcript()))
 

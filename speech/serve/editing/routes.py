@@ -16,7 +16,7 @@ from speech.serve.editing.new_words import NewWords
 from speech.serve.limits import ConcurrencyLimit, RefusedError
 from speech.serve.receiving import limited, parsed
 
-TRANSCRIPT_MB = 16  # about 20 hours of speech
+TRANSCRIPT_MB = 16  # about 15 hours of speech
 
 
 def editor_routes(places: ConcurrencyLimit, align: Callable[[NewWords], list[Span]]) -> APIRouter:

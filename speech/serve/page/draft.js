@@ -57,7 +57,7 @@ export function toJson({ rest, lines, turns }) {
   const segments = lines.filter((line) => line.words.length || line.omitted.length).map(segmentText);
   const untranscribed = lines.filter(isGap).map(({ start, end }) => ({ start, end }));
   const unaligned = lines.flatMap(({ words }) => words.filter((word) => word.estimated).map((word) => word.start));
-  const others = JSON.stringify({ ...rest, text: undefined, turns, untranscribed, unaligned });
+  const others = JSON.stringify({ ...rest, text: undefined, turns, untranscribed, ...(unaligned.length && { unaligned }) });
   return `${others.slice(0, -1)},"segments":[${segments}]}`;
 }
 

@@ -8,11 +8,11 @@ async function send(microphone, path, opening, status, onEvent) {
   say(status, "Getting ready…");
   const socket = stream(path, { ...opening, rate: microphone.rate }, onEvent);
   microphone.onBlock = socket.send;
-  await Promise.race([microphone.stopped, socket.ended]);
+  const byServer = await Promise.race([microphone.stopped.then(() => false), socket.ended]);
   say(status, "Finishing…");
   socket.finish();
   const last = await socket.ended;
-  say(status, "");
+  say(status, byServer ? "The server has stopped." : "", Boolean(byServer));
   return last;
 }
 

@@ -4,20 +4,20 @@ export const EDITOR = `
 <div class="picture" hidden><canvas role="img" aria-label="Spectrogram"></canvas><div class="cursor"></div></div>
 <div class="row playback">
   <audio controls controlslist="nodownload noplaybackrate" preload="metadata" hidden></audio>
-  <button data-does="back" title="F1">Back 3 s</button>
+  <button data-does="back" aria-keyshortcuts="F1">Back 3 s<kbd aria-hidden="true">F1</kbd></button>
   <select class="speed" aria-label="Speed" title="F3 is slower, and F4 faster">
     <option value="0.5">0.5×</option><option value="0.75">0.75×</option><option value="1" selected>1×</option>
     <option value="1.25">1.25×</option><option value="1.5">1.5×</option><option value="2">2×</option>
   </select>
 </div>
 <div class="actions">
-  <button data-does="next" title="F8">Next to check</button>
-  <button data-does="accept" title="F9">It is right</button>
+  <button data-does="next" aria-keyshortcuts="F8">Next to check<kbd aria-hidden="true">F8</kbd></button>
+  <button data-does="accept" aria-keyshortcuts="F9">It is right<kbd aria-hidden="true">F9</kbd></button>
   <button data-does="undo" title="Ctrl+Z">Undo</button>
   <button data-does="redo" title="Ctrl+Shift+Z">Redo</button>
   <button data-does="find" title="Ctrl+F">Find</button>
   <span class="left"></span>
-  <span class="saved"></span>
+  <span class="saved">Saved</span>
 </div>
 <div class="actions finder" role="search" hidden>
   <input class="sought" dir="auto" aria-label="Find" placeholder="Find">
@@ -37,7 +37,7 @@ export const EDITOR = `
   spellcheck="false" translate="no"></div>
 <div class="downloads" role="group" aria-label="Downloads"></div>
 <details class="keys">
-  <summary><kbd>Esc</kbd> plays and pauses, <kbd>F1</kbd> goes back, <kbd>F8</kbd> goes to the next mark. All keys…</summary>
+  <summary><kbd>Esc</kbd> plays and pauses, <kbd>Enter</kbd> splits a line, <kbd>Ctrl+2</kbd> gives it to speaker 2. All keys…</summary>
   <dl>
     <dt>Esc</dt><dd>Play or pause</dd>
     <dt>F1, F2</dt><dd>Back or forward three seconds</dd>

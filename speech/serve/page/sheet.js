@@ -3,12 +3,17 @@
 import { doubtsIn, isGap, rangeIn, speakerOf, startOf } from "./draft.js";
 import { clock, element, hue } from "./view.js";
 
+// Lines are in blocks, and the browser passes over those that are far from view. Otherwise a key
+// would take time in proportion to the whole text.
+const BLOCK_LINES = 40;
+
 export class Sheet {
   #rows = []; // for each line: its element, and what that shows
   #composing = null; // the row that an input method is writing in, which must be left alone
 
   constructor(box, onType) {
     this.box = box;
+    box.append(element("div", { className: "block" }));
     box.addEventListener("beforeinput", (event) => {
       if (!event.cancelable || this.#composing) return;
       event.preventDefault();
@@ -34,8 +39,10 @@ export class Sheet {
     while (same < Math.min(lines.length, this.#rows.length) && lines.at(-1 - same) === this.#rows.at(-1 - same).line) same++;
     const stop = this.#rows.length - same, more = lines.length - this.#rows.length;
     const added = Array.from({ length: more }, () => ({ node: element("div", { className: "line" }) }));
-    added.forEach(({ node }) => this.box.insertBefore(node, this.#rows[stop]?.node ?? null));
-    this.#rows.slice(stop + more, stop).forEach(({ node }) => node.remove());
+    const next = this.#rows[stop]?.node ?? null, block = next?.parentNode ?? this.box.lastChild;
+    added.forEach(({ node }) => block.insertBefore(node, next));
+    if (block.children.length > 2 * BLOCK_LINES) divide(block);
+    this.#rows.slice(stop + more, stop).forEach(({ node }) => (node.parentNode.children.length > 1 ? node : node.parentNode).remove());
     this.#rows = [...this.#rows.slice(0, stop + Math.min(0, more)), ...added, ...this.#rows.slice(stop)];
     lines.forEach((line, index) => {
       const row = this.#rows[index], speaker = speakerOf(line);
@@ -72,6 +79,8 @@ export class Sheet {
 
   // Only the box scrolls, so that the rest of the page can be used meanwhile.
   reveal(place) {
+    const block = this.#rows[place.line].node.parentNode; // whose height may still be a guess
+    for (const other of this.box.children) other.classList.toggle("revealed", other === block);
     if (this.isInView(place)) return;
     const box = this.box.getBoundingClientRect();
     this.box.scrollTop += this.#rectangle(place).top - box.top - box.height / 3;
@@ -98,8 +107,11 @@ export class Sheet {
   }
 
   #placeAt(node, offset) {
-    const line = node === this.box ? Math.min(offset, this.#rows.length - 1) : this.lineOf(node);
-    const before = new Range();
+    if (node === this.box || node.parentNode === this.box) {
+      const child = node.childNodes[offset];
+      return child ? this.#placeAt(child, 0) : this.#placeAt(node.lastChild, node.lastChild.childNodes.length);
+    }
+    const line = this.lineOf(node), before = new Range();
     before.setStart(this.#rows[line].node, 0);
     before.setEnd(node, offset);
     return { line, at: before.toString().length };
@@ -112,6 +124,13 @@ export class Sheet {
       if (at <= text.length) return [text, at];
     }
     return [paragraph, 0];
+  }
+}
+
+function divide(block) {
+  const nodes = [...block.children];
+  for (let at = nodes.length - BLOCK_LINES; at > 0; at -= BLOCK_LINES) {
+    block.after(element("div", { className: "block" }, ...nodes.slice(at, at + BLOCK_LINES)));
   }
 }
 
