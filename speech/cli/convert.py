@@ -114,9 +114,9 @@ def _marks(path: Path, source: Transcript, folder: Path) -> list[str]:
 
     So its other formats may be brought up to date, and `transcribe` then keeps them.
     """
-    if isinstance(source, Subtitled) or not source.file:
-        return [request_mark(source.segments)]
     origin, place = recorded_inputs(path), os.path.realpath(path)
+    if isinstance(source, Subtitled) or not (origin or source.file):
+        return [request_mark(source.segments)]
     if origin and not Output(path, origin).clash():
         return origin
     with contextlib.suppress(ValueError):  # on Windows, it may be on another drive

@@ -10,6 +10,7 @@ from speech.formats.segments import Turn
 from speech.formats.writers import one_line
 
 _UNUSED = "<NA>"
+_LATEST_S = 1e8  # over a year
 
 
 def rttm_lines(turns: Iterable[Turn], recording: str) -> Iterator[str]:
@@ -35,7 +36,7 @@ def read_rttm(path: Path) -> dict[str, list[Turn]]:
             speaker = fields[6]
         except (IndexError, ValueError):
             start = length = math.nan
-        if not (0 <= start < math.inf and 0 <= length < math.inf) or len(fields) > 9:
+        if not (0 <= start <= start + length <= _LATEST_S) or len(fields) > 9:
             raise SpeechError(
                 f"{place}: expected SPEAKER FILE 1 START DURATION <NA> <NA> NAME <NA> <NA>, "
                 "with times in seconds and no space in a name"
