@@ -8,7 +8,9 @@ import pytest
 import soundfile
 
 import speech
+from speech.formats.estimates import spread
 from speech.formats.subtitles import read_subtitles
+from speech.formats.writers import ASS_HEADER, ass_event, timing
 from tests.sounds import DATA, RATE, TEXTS, joined, noise, silence, spoken
 
 ABSENT = "Nobody ever mentioned those purple elephants."
@@ -20,7 +22,7 @@ GERMAN = (
 @pytest.fixture(scope="module")
 def base():
     """While this is held, the commands share its weights."""
-    return speech.load(device="cpu")
+    return speech.load("base", device="cpu")
 
 
 @pytest.fixture
@@ -28,7 +30,7 @@ def align(base, cli, tmp_path):
     def run(audio, text, *flags):
         soundfile.write(tmp_path / "in.wav", audio, RATE)
         (tmp_path / "in.txt").write_text(text, "utf-16")
-        return cli("align", "in.wav", "in.txt", "--device", "cpu", *flags)
+        return cli("align", "in.wav", "in.txt", "--device", "cpu", "--model", "base", *flags)
 
     return run
 
@@ -132,3 +134,79 @@ def test_what_cannot_be_aligned_says_why(align, audio, text, flags, cause):
     status, out, err = align(audio, text, *flags)
     assert (status, out) == (1, "")
     assert cause in err
+
+
+@pytest.mark.parametrize("kind", ["txt", "docx"])
+def test_the_labels_of_a_corrected_text_become_speakers(base, cli, tmp_path, kind):
+    audio, spans = joined("river", "train", "letter")
+    soundfile.write("in.wav", audio, RATE)
+    lines = {"Ann Lee": f"Um, {TEXTS['river']}", "Bo": f"{TEXTS['train']} {TEXTS['letter']}"}
+    segments = (speech.Segment(spread(it, 0, 1), speaker=name) for name, it in lines.items())
+    content = speech.Transcript(tuple(segments), "en", 1).render(kind)
+    (tmp_path / f"in.{kind}").write_bytes(content if kind == "docx" else content.encode())
+    (tmp_path / "terms").write_text("boat => barge")
+    flags = "--model", "base", "--clean", "--glossary", "terms", "-f", "json", "-f", "rttm"
+    assert cli("align", "in.wav", f"in.{kind}", *flags, "-o", "out")[0] == 0
+    found = json.loads((tmp_path / "out/in.json").read_text())
+    assert [(it["speaker"], it["text"].strip()) for it in found["segments"]] == [
+        ("Ann Lee", TEXTS["river"].replace("boat", "barge")),
+        ("Bo", TEXTS["train"]),
+        ("Bo", TEXTS["letter"]),
+    ]
+    np.testing.assert_allclose(
+        [turn["end"] for turn in found["turns"]], np.array(spans)[:, 1], atol=0.15
+    )
+    assert cli("convert", "out/in.json", "-f", "rttm")[1] == (tmp_path / "out/in.rttm").read_text()
+
+
+def subrip(cues):
+    return "".join(f"1\n{timing(a, b, 'srt')}\n{text}\n\n" for a, b, text in cues)
+
+
+@pytest.mark.parametrize("wrong", ["order", "time"])
+def test_cues_out_of_order_are_retimed_where_they_stand(base, wrong):
+    audio, spans = joined(*TEXTS)
+    cues = [
+        (a * 1.04 + 4, b * 1.04 + 4, t) for (a, b), t in zip(spans, TEXTS.values(), strict=True)
+    ]
+    if wrong == "order":
+        cues, spans = ([it[0], *it[2:], it[1]] for it in (cues, spans))
+    else:
+        cues[1] = (600, 603, cues[1][2])
+    result = base.align(audio, subrip(cues), sample_rate=RATE, keep_cues=True, omit_missing=True)
+    found = read_subtitles(result.render("srt")).cues
+    assert (result.warnings, [cue.lines[0] for cue in found]) == ((), [cue[2] for cue in cues])
+    np.testing.assert_allclose([cue.start for cue in found], np.array(spans)[:, 0], atol=0.15)
+
+
+def test_ass_is_retimed_with_its_styles_and_layers(align):
+    audio, spans = joined("river", "train")
+    events = (
+        ass_event(9, 11, "Ann", r"{\i1}" + TEXTS["river"]),
+        ass_event(9, 11, "Ann", r"{\blur3}" + TEXTS["river"]),
+        ass_event(14, 16, "Bo", TEXTS["train"].replace(" ", r"\N", 1)),
+    )
+    old = ASS_HEADER + "".join(events)
+    status, out, err = align(audio, old, "--keep-cues")
+    assert (status, err, re.sub(r"0:00:[\d.]+", "", out)) == (
+        0,
+        "",
+        re.sub(r"0:00:[\d.]+", "", old),
+    )
+    starts = [cue.start for cue in read_subtitles(out).cues]
+    np.testing.assert_allclose(starts, [spans[0][0], spans[0][0], spans[1][0]], atol=0.15)
+    assert align(audio, old, "-f", "txt")[1] == f"Ann: {TEXTS['river']}\nBo: {TEXTS['train']}\n"
+
+
+def test_subtitles_in_another_language_are_timed_by_the_speech(align):
+    audio, spans = joined(*TEXTS)
+    german = [f"{number}. Das Wetter ist heute wirklich sehr gut." for number in range(len(spans))]
+    cues = [(a * 1.04 + 4, b * 1.04 + 4, t) for (a, b), t in zip(spans, german, strict=True)]
+    status, out, err = align(
+        audio, subrip(cues), "--keep-cues", "--omit-missing", "--language", "en"
+    )
+    found = read_subtitles(out).cues
+    assert (status, [cue.lines[0] for cue in found], "another language" in err) == (0, german, True)
+    np.testing.assert_allclose([cue.start for cue in found], np.array(spans)[:, 0], atol=0.25)
+    status, out, err = align(audio, subrip((a, b, ABSENT) for a, b, _ in cues), "--keep-cues")
+    assert (status, out, "is not what is said" in err) == (1, "", True)

@@ -47,6 +47,7 @@ def test_our_own_texts_read_back(tmp_path, kind, names):
         "Ann: One, two.\r\nThree.\r\nBo: Four.\r\nAnn: Five.",
         "\ufeffAnn: One,\ntwo.\nThree.\n\nBo:\nFour.\n\nAnn : Five.\n",
         "Ann: One, two. Three.\nBo: Four. Ann: Five.",
+        "Ann: One, two. Three.\nBo: Four.\nAnn; Five.",
         "**Ann** [00:00:01] One,\ntwo.\nThree.\n\n**Bo:** Four.\n\n__Ann__ \\[00:00:09\\] Five.",
         "**Ann** [00:00:01] One, two. Three.\n\n**Bo** [00:00:05] Four. **Ann** [00:00:09] Five.",
         "Ann [00:00:01] One, two.\n\nThree.\n\nBo: Four.\n\nAnn [00:00:09] Five.",

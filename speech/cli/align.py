@@ -19,7 +19,6 @@ from speech.cli.outputs import (
 )
 from speech.cli.process import start_torch
 from speech.errors import SpeechError
-from speech.formats.corrections import Corrections
 from speech.formats.labelled import read_script
 from speech.formats.subtitles import read_subtitles
 from speech.formats.transcript import EVERY_FORMAT, Subtitled, render
@@ -32,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("audio", metavar="AUDIO", help="a file, or - for standard input")
     add("text", type=Path, metavar="TEXT_FILE", help="what is said, as text, docx or subtitles")
-    add("--model", default="base", help="any model that `speech transcribe` takes (default: base)")
+    add("--model", default="auto", help="any model that `speech transcribe` takes (default: auto)")
     add("--language", help="a code or an English name (default: detected)")
     add("--keep-cues", action="store_true", help="change only the times of SRT, VTT or ASS")
     add("--omit-missing", action="store_true", help="leave out the words that were not heard")
@@ -46,7 +45,7 @@ def run(args: argparse.Namespace) -> int:
     subtitles = read_subtitles(text, text.name)
     if subtitles and args.keep_cues:
         args.usual_format = subtitles.kind
-    corrections = Corrections.of(**correction_keywords(args))
+    corrections = correction_keywords(args)
     stem = "stdin" if args.audio == "-" else Path(args.audio).stem
     place_documents(args, [stem])
     formats, outputs = formats_in(args), dict[str, Output]()
@@ -74,12 +73,13 @@ def run(args: argparse.Namespace) -> int:
             keep_cues=args.keep_cues,
             omit_missing=args.omit_missing,
             progress=progress,
+            **corrections,
         )
     for warning in transcript.warnings[:_MOST_REPORTED]:
         report(f"warning: {warning}")
     if (more := len(transcript.warnings) - _MOST_REPORTED) > 0:
         report(f"warning: and {more} more, which the JSON lists")
-    transcript = replace(corrections.transcript(transcript), file=args.audio)
+    transcript = replace(transcript, file=args.audio)
     if isinstance(transcript, Subtitled) and args.lays_out:
         report("warning: --keep-cues keeps the cues, so the --max flags have no effect")
     layout, written = layout_in(args), []

@@ -83,14 +83,15 @@ def _unlabelled(line: str, is_document: bool) -> tuple[Passage, Passage]:
 
 
 def _divided(lines: Sequence[Passage], names: Sequence[str]) -> Iterator[Passage]:
-    """Where lines were joined, or a known name was typed after a sentence."""
+    """Where lines were joined, or a known name was typed after a sentence or with a semicolon."""
     known = "|".join(map(re.escape, names)) or "(?!)"
-    inner = re.compile(rf"\s(?:\*\*)?({known})(?:\*\*)? {_CLOCK}|(?<=[.?!]) ({known}):(?=\s)")
+    timed = rf"\s(?:\*\*)?({known})(?:\*\*)? {_CLOCK}"
+    inner = re.compile(rf"{timed}|(?:^|(?<=[.?!]) )({known})[:;](?=\s)")
     for line in lines:
         first, *rest = inner.split(line.text)
         yield Passage(first, line.speaker)
-        for timed, named, text in zip(rest[::3], rest[1::3], rest[2::3], strict=True):
-            yield Passage(text, timed or named)
+        for first_form, second_form, text in zip(rest[::3], rest[1::3], rest[2::3], strict=True):
+            yield Passage(text, first_form or second_form)
 
 
 def _unescaped(markdown: str) -> str:

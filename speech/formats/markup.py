@@ -134,11 +134,7 @@ def reworded(found: Sequence[Piece], kind: Kind, rewrite: Callable[[str], str]) 
         new = [word for word in rewrite(" " + " ".join(old)).split(" ") if word]
         for at in range(max(0, words[0][0] - 2), words[0][0]) if not new else ():
             found[at] = Piece("") if found[at].text in _DASHES else found[at]
-        placed: list[list[str]] = [[] for _ in old]
-        for edit in Levenshtein.opcodes(list(map(bare, old)), list(map(bare, new))):
-            for at, text in enumerate(new[edit.dest_start : edit.dest_end], edit.src_start):
-                placed[max(0, min(at, edit.src_end - 1))].append(text)
-        for word, was, now in zip(words, old, map(" ".join, placed), strict=True):
+        for word, was, now in zip(words, old, _in_place_of(old, new), strict=True):
             for at in word if now != was else ():
                 source, text = found[at].source, now * (at == word[0])
                 opening, closing = (mark * (mark in source) for mark in "\u202b\u202c")
@@ -148,6 +144,19 @@ def reworded(found: Sequence[Piece], kind: Kind, rewrite: Callable[[str], str]) 
             return None
         found = _tidied(found)
     return "".join(piece.source for piece in found)
+
+
+def _in_place_of(old: Sequence[str], new: Sequence[str]) -> list[str]:
+    """For each old word, the new ones that stand where it stood."""
+    placed: list[list[str]] = [[] for _ in old]
+    first = done = 0
+    for same in Levenshtein.editops([*map(bare, old)], [*map(bare, new)]).as_matching_blocks():
+        for at, word in enumerate(new[done : same.b], first):
+            placed[max(0, min(at, same.a - 1))].append(word)
+        for at, word in enumerate(new[same.b : same.b + same.size], same.a):
+            placed[at].append(word)
+        first, done = same.a + same.size, same.b + same.size
+    return list(map(" ".join, placed))
 
 
 def _words(found: Sequence[Piece]) -> list[list[list[int]]]:

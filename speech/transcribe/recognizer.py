@@ -14,6 +14,7 @@ from speech.engines.loading import load_engine
 from speech.engines.scheduled import ScheduledEngine
 from speech.engines.settings import Decoding, SearchKeywords, check_keywords
 from speech.errors import AudioError, SpeechError
+from speech.formats.corrections import Corrections
 from speech.formats.segments import Segment
 from speech.formats.transcript import Transcript
 from speech.runtime.scheduler import Urgency
@@ -117,10 +118,12 @@ class Recognizer:
         language: str | None = None,
         keep_cues: bool = False,
         omit_missing: bool = False,
+        clean: bool = False,
+        glossary: str | os.PathLike[str] | None = None,
         progress: OnProgress | None = None,
         cancel: threading.Event | None = None,
     ) -> Transcript:
-        """Time every word of `text`: a string of plain text, SRT or WebVTT, or a file's `Path`.
+        """Time every word of `text`: a string of text, SRT, WebVTT or ASS, or a file's `Path`.
 
         Each word also has `missing`, which is true if it was not heard. With `keep_cues`, the
         segments are the cues, and rendering gives the same subtitles with new times. Raises
@@ -132,8 +135,10 @@ class Recognizer:
             ScheduledEngine(self._engine, cancel=cancel),
             _recording(audio, sample_rate),
             text,
-            self._engine.resolve(Decoding(language=language)),
+            # `auto` would load the best model for that language, which English does not need.
+            self._engine.engine_for(Decoding()).resolve(Decoding(language=language)).language,
             progress,
+            corrections=Corrections.of(clean, glossary),
             keep_cues=keep_cues,
             omit_missing=omit_missing,
         )

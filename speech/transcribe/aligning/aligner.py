@@ -48,12 +48,12 @@ def align(
     model: ScheduledEngine,
     recording: Recording,
     text: str | os.PathLike[str],
-    decoding: Decoding,
+    language: str | None,
     progress: OnProgress | None,
     *,
     keep_cues: bool,
     omit_missing: bool,
-    corrections: Corrections | None = None,
+    corrections: Corrections,
 ) -> Transcript:
     content = text if isinstance(text, str) else read_script(Path(text))
     name = content.name if isinstance(content, NamedText) else "the text"
@@ -67,7 +67,7 @@ def align(
         raise SpeechError(f"{name} has no words, other than labels and notes in brackets")
     with tempfile.TemporaryFile() as spool:
         watched = _Watched(recording, model, always=keep_cues)
-        hearing = _hear(model, watched, words, decoding, progress, spool)
+        hearing = _hear(model, watched, words, language, progress, spool)
         match = match_cues if subtitles else match_text
         tries = [match(lines, hearing, recording.duration_s) for lines in texts]
     best = max(range(len(tries)), key=lambda at: tries[at].heard)
@@ -85,13 +85,13 @@ def align(
         hint = _hint(text, hearing)
         if subtitles and is_foreign:
             hint = "; --keep-cues retimes subtitles in another language"
-        elif keep_cues and decoding.language:
+        elif keep_cues and language:
             hint = "; if it is a translation, --language is that of the speech"
         raise SpeechError(f"{name} is not what is said in {recording.name}{hint}")
     kept = (subtitles, orders[best]) if subtitles and keep_cues else None
     result = result or _by_words(found, hearing, recording, kept, omit_missing)
     result = replace(result, turns=turns_of(result.segments), version=__version__)
-    return corrections.transcript(result) if corrections else result
+    return corrections.transcript(result)
 
 
 def _orders(subtitles: Subtitles) -> list[list[int]]:
@@ -154,7 +154,7 @@ def _hear(
     model: ScheduledEngine,
     recording: "_Watched",
     words: Sequence[Written],
-    decoding: Decoding,
+    language: str | None,
     progress: OnProgress | None,
     spool: IO[bytes],
 ) -> Hearing:
@@ -169,12 +169,13 @@ def _hear(
         model.check_cancel()
 
     heads = model.engine.capabilities.ctc_languages
-    if heads and (decoding.language in (None, *heads) or heads == (UNDETERMINED,)):
-        hearing = FrameHearing(model, spool, decoding.language or heads[0])
-        taken = hearing.listen(reported(), doubted=() if decoding.language else words)
+    if heads and (language in (None, *heads) or heads == (UNDETERMINED,)):
+        hearing = FrameHearing(model, spool, language or heads[0])
+        taken = hearing.listen(reported(), doubted=() if language else words)
         if taken is None:
             return hearing
         recording.unread = itertools.chain((block[:, None] for block in taken), recording.unread)
+    decoding = model.engine.resolve(Decoding(language=language))
     transcript = next(pipeline.run(model, [recording], Options(decoding), progress)).result()
     return WordHearing(transcript, recording.speech)
 

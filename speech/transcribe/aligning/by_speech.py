@@ -4,7 +4,6 @@ Each cue gets an offset, by Viterbi's search. The offset may creep from cue to c
 drift, or jump at a cost, which follows a cut or an added scene.
 """
 
-import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -21,12 +20,14 @@ _REACH_S = 600  # of an offset, from the one that puts the first cue at the firs
 # Those between video's frame rates, and others so close together that creeping covers the rest.
 _FRAME_RATIOS = (1.001, 25 / 24, 25 / 23.976, 1.01, 1.02, 1.03, 1.055)
 _SPEEDS = (1.0, *_FRAME_RATIOS, *(1 / ratio for ratio in _FRAME_RATIOS))
+_SLACK_S = 0.25  # by which cues may come to overlap
 _LONGEST_S = 8.0  # of a cue that is compared with the speech
 _MARGIN_S = 1.0  # round a cue should be silent, unless another cue is there
-_ONSET_S, _ONSET_WEIGHT = 0.4, 1.0  # speech tends to begin just where a cue does
-_CREEP_COST, _JUMP_COST = 0.05, 4.0  # in seconds of agreement
-_JUMP = 3  # among the moves, after those of a frame back, none, and a frame on
-_LEAST_GAIN = 1.5
+_ONSET_S = 0.4  # speech tends to begin just where a cue does
+_CREEP_COST, _JUMP_COST = 0.05, 8.0  # in seconds of agreement; cheaper jumps let any cues fit
+_MOVES, _JUMP = (0, -1, 1), 3  # from a cue's offset to that of the one before, in frames
+# The cues must fit this much better than by chance, or else nearly as well as any could.
+_OVER_CHANCE, _OF_PERFECT = 1.35, 0.75
 
 
 def synchronised(subtitles: Subtitles, speech: Floats) -> Subtitles | None:
@@ -45,43 +46,36 @@ def fitted(spans_s: Floats, speech: Floats) -> Floats | None:
     """New starts and ends, (N, 2), for those in order. They are negative for a cue of a cut."""
     if not len(spans_s) or not (speech > 0.5).any():
         return None
-    searches = [_Search(spans_s * speed, speech) for speed in _SPEEDS]
-    scores = [search.best() for search in searches]
-    search = searches[int(np.argmax(scores))]
+    search = max((_Search(spans_s * speed, speech) for speed in _SPEEDS), key=lambda it: it.gain)
     # Played backwards, the speech has the same pauses, and fits only by chance.
-    chance = max(_Search(spans_s * speed, speech[::-1]).best() for speed in _SPEEDS)
-    if max(scores) - search.typical < _LEAST_GAIN * (chance - search.typical):
-        return None
-    return search.spans_s()
+    chance = max(_Search(spans_s * speed, speech[::-1]).gain for speed in _SPEEDS)
+    fits = search.gain >= min(_OVER_CHANCE * chance, _OF_PERFECT * search.perfect_gain)
+    return search.spans_s() if fits else None
 
 
 class _Search:
+    """`gain` is how much better the best offsets score than offsets taken at random."""
+
     def __init__(self, spans_s: Floats, speech: Floats) -> None:
-        self._spans_s, self._speech = spans_s, speech
-        self._reach = min(frames_in(_REACH_S), len(speech))
+        self._spans_s, reach = spans_s, min(frames_in(_REACH_S), len(speech))
         first = int(np.argmax(speech > 0.5)) - frames_in(spans_s[0, 0])
-        self._offsets = first + np.arange(-self._reach, self._reach + 1)
+        self._offsets = first + np.arange(-reach, reach + 1)
+        sums = np.cumsum(np.append(0, speech) * FRAME_S).astype(np.float32)
+        self._sums = np.pad(sums, len(self._offsets), mode="edge")
         starts_s = spans_s[:, 0]
         ends_s = np.minimum(spans_s[:, 1], starts_s + _LONGEST_S)
         earlier_s = np.append(-np.inf, np.maximum.accumulate(spans_s[:-1, 1]))
-        edges_s = [
-            np.clip(earlier_s, starts_s - _MARGIN_S, starts_s),
-            starts_s,
-            ends_s,
-            np.clip(np.append(starts_s[1:], np.inf), ends_s, ends_s + _MARGIN_S),
-            starts_s - _ONSET_S,
-            starts_s + _ONSET_S,
-        ]
+        before_s = np.clip(earlier_s, starts_s - _MARGIN_S, starts_s)
+        after_s = np.clip(np.append(starts_s[1:], np.inf), ends_s, ends_s + _MARGIN_S)
+        edges_s = [before_s, starts_s, ends_s, after_s, starts_s - _ONSET_S, starts_s + _ONSET_S]
         self._edges = np.round(np.stack(edges_s, 1) / FRAME_S).astype(np.int64) + self._offsets[0]
-        self.ideal = float((ends_s - starts_s).sum() + _ONSET_WEIGHT * _ONSET_S * len(ends_s))
-        e = edges_s
-        self.typical = float(speech.mean() * (2 * (e[2] - e[1]) - (e[3] - e[0])).sum())
-
-    def best(self) -> float:
-        totals = np.zeros(len(self._offsets), np.float32)
+        shown_s = float((ends_s - starts_s).sum())
+        usual = float(speech.mean() * (2 * shown_s - (after_s - before_s).sum()))
+        self.perfect_gain = max(shown_s, float(sums[-1])) + _ONSET_S * len(spans_s) - usual
+        totals: Floats = np.zeros(len(self._offsets), np.float32)
         for scores in self._scores():
             totals = self._arrivals(totals).max(0) + scores
-        return float(totals.max())
+        self.gain = float(totals.max()) - usual
 
     def spans_s(self) -> Floats:
         totals, steps = np.zeros(len(self._offsets), np.float32), []
@@ -89,11 +83,10 @@ class _Search:
             arrivals = self._arrivals(totals)
             steps.append((arrivals.argmax(0).astype(np.int8), int(totals.argmax())))
             totals = arrivals.max(0) + scores
-        # Among equals, the middle one: a cue that outlasts its speech fits at several offsets.
         path = [int(totals.argmax())]
         for moves, leader in steps[:0:-1]:
             move = int(moves[path[-1]])
-            path.append(leader if move == _JUMP else path[-1] + (0, -1, 1)[move])
+            path.append(leader if move == _JUMP else path[-1] + _MOVES[move])
         path.reverse()
         fits = np.array([scores[at] for scores, at in zip(self._scores(), path, strict=True)])
         spans_s = self._spans_s + self._offsets[path][:, None] * FRAME_S
@@ -102,14 +95,12 @@ class _Search:
         return np.where(spans_s[:, 1:] > 0, np.maximum(spans_s, 0), -1)
 
     def _scores(self) -> Iterator[Floats]:
-        """For each cue, at each offset: the seconds of speech in it, less those round it."""
-        count = len(self._offsets)
-        sums = np.cumsum(np.append(0, self._speech) * FRAME_S, dtype=np.float64).astype(np.float32)
-        sums = np.pad(sums, count, mode="edge")
+        """For each cue, at each offset: the speech in it and at its onset, less that round it."""
+        count, sums = len(self._offsets), self._sums
         for edges in np.clip(self._edges + count, 0, len(sums) - count):
             before, start, end, after, early, late = (sums[at : at + count] for at in edges)
             inside = 2 * (end - start) - (after - before)
-            yield inside + _ONSET_WEIGHT * ((late - start) - (start - early))
+            yield inside + (late - start) - (start - early)
 
     @staticmethod
     def _arrivals(totals: Floats) -> Floats:
@@ -121,17 +112,9 @@ class _Search:
 
 def _crowded_out(new_s: Floats, old_s: Floats, fits: Floats) -> Iterator[int]:
     """Where a scene was cut, its cues fall among others. Those that fit best in order stay."""
-    slack_s = 0.25
     overlaps_s = np.maximum(0, old_s[:-1, 1] - old_s[1:, 0])
-    for at in np.flatnonzero(new_s[:-1, 1] - new_s[1:, 0] > overlaps_s + slack_s).tolist():
-        early = [it for it in range(at + 1) if new_s[it, 1] > new_s[at + 1, 0]]
-        late = [it for it in range(at + 1, len(new_s)) if new_s[it, 0] < new_s[at, 1]]
-        gains = fits - 0 * fits.mean()
-
-        def lost(cut_s: float, early: list[int] = early, late: list[int] = late) -> list[int]:
-            return [it for it in early if new_s[it, 1] > cut_s + slack_s] + [
-                it for it in late if new_s[it, 0] < cut_s
-            ]
-
-        cuts_s = itertools.chain(new_s[late, 0], [new_s[at, 1]])
-        yield from min(map(lost, cuts_s), key=lambda places: gains[places].sum())
+    starts_s, ends_s, places = new_s[:, 0].copy(), new_s[:, 1].copy(), np.arange(len(new_s))
+    for at in np.flatnonzero(ends_s[:-1] - starts_s[1:] > overlaps_s + _SLACK_S):
+        cuts_s = [*starts_s[(places > at) & (starts_s < ends_s[at])], ends_s[at]]
+        losses = (np.where(places > at, starts_s < it, ends_s > it + _SLACK_S) for it in cuts_s)
+        yield from np.flatnonzero(min(losses, key=lambda lost: fits[lost].sum())).tolist()
