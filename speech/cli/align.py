@@ -5,6 +5,7 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
+from speech import __version__
 from speech.cli.arguments import add_runtime_arguments
 from speech.cli.console import progress_bar, report, show
 from speech.cli.corrections import add_correction_arguments, correction_keywords
@@ -79,7 +80,7 @@ def run(args: argparse.Namespace) -> int:
         report(f"warning: {warning}")
     if (more := len(transcript.warnings) - _MOST_REPORTED) > 0:
         report(f"warning: and {more} more, which the JSON lists")
-    transcript = replace(transcript, file=args.audio)
+    transcript = replace(transcript, file=args.audio, model=args.model, version=__version__)
     if isinstance(transcript, Subtitled) and args.lays_out:
         report("warning: --keep-cues keeps the cues, so the --max flags have no effect")
     layout, written = layout_in(args), []

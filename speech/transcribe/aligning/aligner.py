@@ -10,7 +10,6 @@ from typing import IO, Any
 
 import numpy as np
 
-from speech import __version__
 from speech.audio.reading import Recording
 from speech.audio.resampling import Samples
 from speech.audio.vad import Vad
@@ -90,7 +89,7 @@ def align(
         raise SpeechError(f"{name} is not what is said in {recording.name}{hint}")
     kept = (subtitles, orders[best]) if subtitles and keep_cues else None
     result = result or _by_words(found, hearing, recording, kept, omit_missing)
-    result = replace(result, turns=turns_of(result.segments), version=__version__)
+    result = replace(result, turns=turns_of(result.segments))
     return corrections.transcript(result)
 
 
