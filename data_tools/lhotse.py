@@ -98,7 +98,7 @@ def _utterance(
     if source is None:
         rejects.add("in a channel that the audio lacks", said.id)
     elif source.type != "file":
-        rejects.add("whose audio is a command or an address, which is never used", said.id)
+        rejects.add("whose audio is not a file", f"{said.id} (its type is {source.type!r})")
     elif any(change.get("name") != "Resample" for change in recording.transforms or ()):
         rejects.add("that are augmented copies", said.id)
     else:

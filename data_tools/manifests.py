@@ -1,5 +1,9 @@
 """Checking a corpus, completing its splits, and writing its manifests."""
 
+import re
+import unicodedata
+from dataclasses import replace
+
 from data_tools.corpus import SPLITS, Corpus, Request
 from data_tools.cutting import LONGEST_WHOLE_S
 from data_tools.splitting import hold_out, shared_speakers
@@ -21,11 +25,16 @@ def write_speech(found: Corpus, request: Request) -> list[str]:
             if (audio := (utterance.path, utterance.offset_s, utterance.channel)) in measured:
                 request.rejects.add("whose audio is listed twice", utterance.id)
             else:
-                corpus[split].append(utterance)
+                corpus[split].append(replace(utterance, text=_plain(utterance.text)))
             measured.add(audio)
     if not any(corpus.values()):
         hint = "; --label-with MODEL writes transcripts" * ("with no text" in request.rejects.names)
         raise SpeechError(f"no usable utterance was found{hint}")
+    if long := [u.id for part in corpus.values() for u in part if u.duration_s > LONGEST_WHOLE_S]:
+        report(
+            f"warning: training leaves out utterances of over {LONGEST_WHOLE_S} s, and there are "
+            f"{len(long)}, such as {long[0]}; `speech prepare folder --label-with MODEL` cuts them"
+        )
     if corpus.get("train") and not corpus.get("dev"):
         corpus = hold_out(corpus, ["dev"] if corpus.get("test") else ["dev", "test"])
     if shared := sorted(shared_speakers(corpus)):
@@ -33,11 +42,6 @@ def write_speech(found: Corpus, request: Request) -> list[str]:
         report(
             f"warning: dev or test shares {len(shared)} of train's speakers ({names}), "
             "so its score will flatter new voices"
-        )
-    if long := [u.id for part in corpus.values() for u in part if u.duration_s > LONGEST_WHOLE_S]:
-        report(
-            f"warning: training leaves out utterances of over {LONGEST_WHOLE_S} s, and there are "
-            f"{len(long)}, such as {long[0]}; `speech prepare folder --label-with MODEL` cuts them"
         )
 
     lines = []
@@ -49,3 +53,8 @@ def write_speech(found: Corpus, request: Request) -> list[str]:
         lines.append(f"{path}: {len(utterances)} utterances, {minutes:.1f} min")
     request.write_left_out()
     return lines
+
+
+def _plain(text: str) -> str:
+    """Control characters and decomposed accents would become tokens for a model to learn."""
+    return unicodedata.normalize("NFC", " ".join(re.sub(r"[\0-\x1f\x7f]", " ", text).split()))

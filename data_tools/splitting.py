@@ -3,12 +3,16 @@
 import hashlib
 import os
 from collections import defaultdict
+from pathlib import Path
+
+from scipy.cluster.hierarchy import DisjointSet
 
 from data_tools.corpus import Corpus
 from speech.data.manifest import Utterance
 from speech.errors import SpeechError
 
 _MOST_S = 5 * 3600  # more than this measures no better, and is missed in training
+_LARGEST_SHARE = 0.8  # of the utterances in one group, which leaves enough for dev and test
 
 
 def hold_out(corpus: Corpus, splits: list[str], share: float = 0.1) -> Corpus:
@@ -17,6 +21,7 @@ def hold_out(corpus: Corpus, splits: list[str], share: float = 0.1) -> Corpus:
     root = os.path.commonpath([utterance.path.absolute().parent for utterance in corpus["train"]])
     for utterance in corpus["train"]:
         groups[utterance.speaker or os.path.relpath(utterance.path, root)].append(utterance)
+    groups = _by_conversation(groups)
     if len(groups) == 1:  # one voice, which is then the voice to be recognised
         groups = {utterance.id: [utterance] for utterance in corpus["train"]}
     if len(groups) < 2:
@@ -40,6 +45,19 @@ def hold_out(corpus: Corpus, splits: list[str], share: float = 0.1) -> Corpus:
     left = {utterance.id for group in groups.values() for utterance in group}
     result["train"] = [utterance for utterance in corpus["train"] if utterance.id in left]
     return result
+
+
+def _by_conversation(groups: dict[str, list[Utterance]]) -> dict[str, list[Utterance]]:
+    """Speakers who share a recording stay together, unless that joins nearly all of them."""
+    linked, first_in = DisjointSet(groups), dict[Path, str]()
+    for name, group in groups.items():
+        for utterance in group:
+            linked.merge(name, first_in.setdefault(utterance.path, name))
+    joined = {
+        min(names): [u for n in sorted(names) for u in groups[n]] for names in linked.subsets()
+    }
+    sizes = [len(group) for group in joined.values()]
+    return joined if len(sizes) > 2 and max(sizes) <= _LARGEST_SHARE * sum(sizes) else groups
 
 
 def shared_speakers(corpus: Corpus) -> set[str]:

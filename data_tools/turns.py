@@ -48,18 +48,20 @@ def recurring_names(texts: Iterable[str]) -> set[str]:
 def spoken(text: str, names: Container[str] | None) -> Iterator[Said]:
     """Without notes and speakers' labels. If `names` is None, the text is known to have no labels.
 
-    A label is one of `names`, or is anonymous, or has a name and a time, or opens a line of a text
-    that is laid out in turns.
+    A label is one of `names`, or opens a line. Then it must be anonymous, be in capitals, have
+    a time, or be in a text that is laid out in turns.
     """
     runs, speaker = _runs(text), None
-    in_turns = len(labels := _labels(runs)) > 1 and labels[0] is runs[0]
+    labels, first = _labels(runs), next((run for run in runs if not _is_note(run)), None)
+    recurs = any(_name(label) in (names or ()) for label in labels)
+    in_turns = len(labels) > 1 and (labels[0] is first or recurs)
 
     def is_label(run: _Run) -> bool:
         if run.role is not Role.LABEL or names is None:
             return False
         name = _name(run)
-        is_plain = bool(name and _CLOCK.search(run.text)) or bool(_ANONYMOUS.fullmatch(name))
-        return name in names or (run.opens_line and (in_turns or is_plain))
+        is_sure = name.isupper() or (name and _CLOCK.search(run.text)) or _ANONYMOUS.fullmatch(name)
+        return name in names or (run.opens_line and (in_turns or bool(is_sure)))
 
     for run in runs:
         if is_label(run):

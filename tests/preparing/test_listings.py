@@ -168,7 +168,7 @@ def test_lhotses_commands_and_augmented_copies_are_named(prepare, call):
     faster = RECORDING | {"transforms": [{"name": "Speed", "kwargs": {"factor": 1.1}}]}
     cuts = [CUT | {"recording": r, "start": n} for n, r in enumerate((command, faster))]
     assert prepare("folder", {"cuts.jsonl": lines(*cuts, {"id": "m", "type": "MixedCut"})}) is None
-    for cause in ("2 whose audio is a command", "2 that are augmented", "1 cuts that are mixed"):
+    for cause in ("2 whose audio is not a file", "2 that are augmented", "1 cuts that are mixed"):
         assert cause in prepare.err
     assert not Path("ran").exists()
 
@@ -180,6 +180,14 @@ def test_common_voices_spontaneous_speech(prepare):
     files = {f"sps/audios/{split}a.mp3": 1 for split in said} | {"sps/ss-corpus-en.tsv": table}
     assert texts(prepare("common-voice", files)) == {"train": ["Well, yes."], "dev": ['"No way']}
     assert "not assigned to a split: unassigneda.mp3" in prepare.err
+
+
+def test_text_is_composed_and_has_no_control_characters(prepare):
+    table = "file,text\na.wav,Zoe\u0308 said\u00a0so.\0\nb.wav,There is no more to be said of it.\n"
+    assert (
+        every(prepare("folder", {"a.csv": table, "a.wav": 1, "b.wav": 1}))[0].text
+        == "Zo\u00eb said so."
+    )
 
 
 def test_a_nul_in_a_file_name_gives_its_line(prepare):

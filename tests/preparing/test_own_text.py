@@ -85,6 +85,8 @@ def test_cues_become_utterances_with_speakers(prepare, files):
     [
         ("Ann Lee (00:30): I am sure. [laughs]", [("I am sure.", "Ann Lee")]),
         ("D: Any pain?\nP: No (coughs) none.", [("Any pain?", "D"), ("No", "P"), ("none.", "P")]),
+        ("[music]\nAnn: Yes.\nBo: No.", [("Yes.", "Ann"), ("No.", "Bo")]),
+        ("Wait.\nJOHN: Why?", [("Wait.", None), ("Why?", "JOHN")]),
         ("[SPEAKER_00]: Hello.", [("Hello.", "SPEAKER_00")]),
         ("Ann Lee  0:04\nHello.", [("Hello.", "Ann Lee")]),
         ("- Yes.\n>> No.\n-5 \u266a", [("Yes.", None), ("No.", None), ("-5", None)]),
@@ -110,6 +112,17 @@ def test_a_name_is_one_speaker_and_a_number_is_one_in_each_recording(prepare):
         ("three", "Speaker 1 in c.wav"),
         ("four", "Speaker 1 in d.wav"),
     ]
+
+
+@pytest.mark.parametrize("host", ["Agent", "Ann Lee"])
+def test_a_conversation_is_in_one_split_unless_one_person_is_in_all(prepare, host):
+    text = SRT.replace("Ann Lee", host).replace("Bo:", "Caller:")
+    files = {f"{n}.wav": 13 for n in range(5)} | {f"{n}.srt": text for n in range(5)}
+    corpus = prepare("folder", files)
+    assert all(corpus.values())
+    assert not prepare.err  # as it would warn of a speaker on both sides
+    calls = [{u.path for u in part} for part in corpus.values()]
+    assert (sum(map(len, calls)) == 5) == (host == "Agent")
 
 
 def test_a_transcripts_channels_stay_apart(prepare, tmp_path):
