@@ -44,6 +44,8 @@ def test_kaldi_s_filter_banks():
     kaldi = {"num_mel_bins": 80, "window_type": "hamming", "dither": 0}
     theirs = torchaudio.compliance.kaldi.fbank(SAMPLES[None] * 32768, **kaldi)
     torch.testing.assert_close(filter_banks(SAMPLES), theirs, atol=2e-3, rtol=0)
+    theirs = torchaudio.compliance.kaldi.fbank(SAMPLES[None], num_mel_bins=80, dither=0)
+    torch.testing.assert_close(filter_banks(SAMPLES, as_3d_speaker=True), theirs, atol=2e-3, rtol=0)
 
 
 @given(st.lists(st.lists(st.integers(1, 4), min_size=1, max_size=8), min_size=1, max_size=4))

@@ -3,7 +3,7 @@
 import argparse
 from typing import TYPE_CHECKING, Any
 
-from speech.cli.arguments import positive
+from speech.cli.arguments import number, positive
 from speech.cli.corrections import add_correction_arguments, correction_keywords
 from speech.engines.settings import SEARCHES, SearchKeywords
 from speech.errors import SpeechError
@@ -32,8 +32,13 @@ def add_recognition_arguments(
     add("--search", choices=SEARCHES, help="greedy CTC, or a beam over CTC, attention or both")
     add("--ctc-weight", type=float, metavar="W", help="CTC's share of a joint search, 0 to 1")
     add("--lm", metavar="FILE", help="an ARPA file, or a .txt or .jsonl to build a trigram from")
-    add("--lm-weight", type=float, metavar="W")
-    add("--word-bonus", type=float, metavar="B", help="with --lm; higher gives more words")
+    add("--lm-weight", type=number(0, 100), metavar="W")
+    add(
+        "--word-bonus",
+        type=number(-100, 100),
+        metavar="B",
+        help="with --lm; higher gives more words",
+    )
     return group
 
 

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from speech.audio.bleed import without_bleed
 from speech.audio.reading import Recording
 from speech.audio.resampling import Samples
 from speech.audio.tracks import Track
@@ -82,6 +83,7 @@ def read_blocks(
                 done = yield from _trusted(recording, (future for _, future in own))
                 if done is not None:
                     blocks = recording.blocks(rate, mono=mono, stop=model.cancel, track=track)
+                    blocks = without_bleed(blocks, rate)
                     yield from ((recording, Block(samples)) for samples in _after(done, blocks))
             except AudioError as error:
                 yield recording, error
@@ -158,7 +160,9 @@ def _read(span: _Span, rate: int, mono: bool, track: Track) -> _Stretch:
     lead_s, length_s = min(_LEAD_S, span.start_s), _STRETCH_S + _SLACK_S * span.is_last
     from_s, wanted_s = span.start_s - lead_s, lead_s + length_s + 1
     recording = Recording(span.path, span_s=(from_s, wanted_s))
-    samples = np.concatenate(list(recording.blocks(rate, mono=mono, track=track)))
+    samples = np.concatenate(
+        list(without_bleed(recording.blocks(rate, mono=mono, track=track), rate))
+    )
     is_last = recording.duration_s < wanted_s - 0.5
     if len(samples) <= lead_s * rate or is_last != span.is_last:
         raise AudioError("it is not as long as it says")

@@ -38,9 +38,7 @@ def sample_pieces(voice: Voice, models: SpeakerModels, urgency: Urgency) -> list
     return _heard[voice]
 
 
-def recognized(
-    speakers: dict[str, list[Piece]], known: dict[str, Sequence[Piece]]
-) -> dict[str, str]:
+def recognized(speakers: dict[str, list[Piece]], known: dict[str, list[Piece]]) -> dict[str, str]:
     """The names of those `speakers` that are known."""
 
     def mean(pieces: Sequence[Piece]) -> np.ndarray:
