@@ -9,9 +9,11 @@ import hashlib
 import json
 import os
 import secrets
-from collections.abc import Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO, Any, Generic, NamedTuple, TypeVar
 
 import xxhash
 from filelock import FileLock
@@ -19,8 +21,12 @@ from filelock import FileLock
 from speech.errors import SpeechError
 from speech.files import atomic_path, write_lines
 
-_FOLDER = ".speech"
+RECORDS = ".speech"
 _SAMPLES, _SAMPLE_BYTES = 8, 1 << 14  # both ends alone may be silence, in tapes of one length
+
+Note = Mapping[str, Any]  # whatever a writer wants to find again, in values that JSON holds
+Place = TypeVar("Place", bound=str | Path)
+Kind = TypeVar("Kind", bound="RecordedOutput[Any]")
 
 
 def file_mark(path: str | os.PathLike[str]) -> str:
@@ -31,12 +37,16 @@ def file_mark(path: str | os.PathLike[str]) -> str:
     with contextlib.suppress(OSError):
         if path != "-" and os.path.isfile(path):
             with open(path, "rb") as file:
-                size, total = file.seek(0, os.SEEK_END), xxhash.xxh3_128()
-                for number in range(_SAMPLES):
-                    file.seek(max(0, size - _SAMPLE_BYTES) * number // (_SAMPLES - 1))
-                    total.update(file.read(_SAMPLE_BYTES))
-            return f"{size}-{total.hexdigest()}"
+                return content_mark(file)
     return secrets.token_hex(16)
+
+
+def content_mark(file: IO[bytes]) -> str:
+    size, total = file.seek(0, os.SEEK_END), xxhash.xxh3_128()
+    for number in range(_SAMPLES):
+        file.seek(max(0, size - _SAMPLE_BYTES) * number // (_SAMPLES - 1))
+        total.update(file.read(_SAMPLE_BYTES))
+    return f"{size}-{total.hexdigest()}"
 
 
 def request_mark(*facts: object) -> str:
@@ -47,33 +57,70 @@ def request_mark(*facts: object) -> str:
 def recorded_inputs(path: Path) -> list[str]:
     """The marks of what `path` was made from, even if it has been edited since."""
     versions = Output(path, ())._versions()
-    return versions.get(_digest(path)) or next(reversed(versions.values()), [])
+    version = versions.get(_digest(path)) or next(reversed(versions.values()), None)
+    return version.inputs if version else []
+
+
+def record_name(output_name: str) -> str:
+    return xxhash.xxh3_64_hexdigest(os.fsencode(output_name))
+
+
+class _Version(NamedTuple):
+    inputs: list[str]
+    note: Note
 
 
 @dataclass(frozen=True)
-class Output:
-    """`inputs` are marks, the main one first. More of them may refine an earlier result."""
+class RecordedOutput(ABC, Generic[Place]):
+    """The rule, wherever files are kept.
 
-    path: Path
+    `inputs` are marks, the main one first. More of them may refine an earlier result.
+    """
+
+    path: Place
     inputs: Sequence[str]
     overwrite: bool = False
+
+    @abstractmethod
+    def exists(self) -> bool: ...
+
+    @abstractmethod
+    def write(self, content: bytes, note: Note | None = None) -> None:
+        """Whole or not at all. The clash is looked for again at the last moment."""
+
+    @abstractmethod
+    def _digest(self) -> str:
+        """The SHA-256 of what is there, or nothing."""
+
+    @abstractmethod
+    def _read_record(self) -> bytes: ...
 
     @property
     def is_foreign(self) -> bool:
         """Whether it is there, and is known to come from another recording."""
-        firsts = {inputs[0] for inputs in self._versions().values()}
-        return os.path.lexists(self.path) and bool(firsts) and self.inputs[0] not in firsts
+        return self.exists() and self.latest_note() is None
+
+    def latest_note(self) -> Note | None:
+        """None if the record is of another recording. With no record, the note is empty."""
+        versions = self._versions().values()
+        own = [it.note for it in versions if it.inputs[0] == self.inputs[0]]
+        return own[-1] if own else None if versions else {}
+
+    def present_note(self) -> Note:
+        """That of the very content that is there."""
+        versions = self._versions()
+        return version.note if versions and (version := versions.get(self._digest())) else {}
 
     def clash(self) -> str:
         """Why it must be kept, or nothing."""
-        if self.overwrite or not os.path.lexists(self.path) or self.path.is_dir():
+        if self.overwrite or not self.exists():
             return ""
         versions = self._versions()
-        if (inputs := versions.get(_digest(self.path))) and set(inputs) <= set(self.inputs):
+        if (version := versions.get(self._digest())) and set(version.inputs) <= set(self.inputs):
             return ""
         if not versions:
             cause = "exists, and there is no record of where it came from"
-        elif inputs or self.is_foreign:
+        elif version or self.is_foreign:
             cause = "was made from another input"
         else:
             cause = "has been changed since it was made"
@@ -83,32 +130,82 @@ class Output:
         if clash := self.clash():
             raise SpeechError(clash)
 
+    def _next_record(self, digest: str, note: Note | None) -> str:
+        """The old version stays on record, since a kill may come before the new one is in place."""
+        old = self._digest()
+        versions = {key: it for key, it in self._versions().items() if key == old}
+        versions[digest] = _Version(list(self.inputs), note or {})
+        return json.dumps({key: it._asdict() for key, it in versions.items()})
+
+    def _versions(self) -> dict[str, _Version]:
+        """Each content that was written, by its digest. A damaged record is none."""
+        try:
+            stored = json.loads(self._read_record())
+            return {
+                digest: _Version(list(map(str, it["inputs"])), dict(it["note"]))
+                for digest, it in stored.items()
+                if it["inputs"]
+            }
+        except (ValueError, TypeError, AttributeError, KeyError):
+            return {}
+
+
+@dataclass(frozen=True)
+class Output(RecordedOutput[Path]):
+    """A file on this machine."""
+
+    path: Path
+
+    def exists(self) -> bool:
+        return os.path.lexists(self.path) and not os.path.isdir(self.path)
+
+    def write(self, content: bytes, note: Note | None = None) -> None:
+        with self.replacing(note) as partial:
+            partial.write_bytes(content)
+
     @contextlib.contextmanager
-    def replacing(self) -> Iterator[Path]:
-        """Yield a path beside it to write to. The clash is looked for again at the last moment."""
+    def replacing(self, note: Note | None = None) -> Iterator[Path]:
+        """Yield a path beside it to write to, which then takes its place as in `write`."""
         with contextlib.ExitStack() as locked, atomic_path(self.path) as partial:
             yield partial
             self._record.parent.mkdir(exist_ok=True)
+            # Against a second command that is given the same folder.
             locked.enter_context(FileLock(self._record.with_name("lock")))
             self.check()
-            # The old version stays on record, since a kill may come before the new one is in place.
-            old = _digest(self.path)
-            kept = {digest: it for digest, it in self._versions().items() if digest == old}
-            write_lines(self._record, [json.dumps(kept | {_digest(partial): list(self.inputs)})])
+            write_lines(self._record, [self._next_record(_digest(partial), note)])
 
     @property
     def _record(self) -> Path:
-        return self.path.parent / _FOLDER / xxhash.xxh3_64_hexdigest(os.fsencode(self.path.name))
+        return self.path.parent.joinpath(RECORDS, record_name(self.path.name))
 
-    def _versions(self) -> dict[str, list[str]]:
-        """The inputs of each content that was written, by its digest. A damaged record is none."""
-        try:
-            stored = json.loads(self._record.read_bytes())
-            return {
-                digest: [str(first), *map(str, rest)] for digest, (first, *rest) in stored.items()
-            }
-        except (OSError, ValueError, TypeError, AttributeError):
-            return {}
+    def _digest(self) -> str:
+        return _digest(self.path)
+
+    def _read_record(self) -> bytes:
+        with contextlib.suppress(OSError):
+            return self._record.read_bytes()
+        return b""
+
+
+def sort_out(outputs: Sequence[Kind], inputs: Container[str] = ()) -> tuple[list[Kind], list[str]]:
+    """Those that may be written, and why each of the others is kept. `inputs` are real paths.
+
+    Beside another recording's output none may, since the two would then pass for one set.
+    """
+    clashes = [
+        f"{it.path}: this output would replace an input"
+        if inputs and real_path(it.path) in inputs
+        else it.clash()
+        for it in outputs
+    ]
+    free = [output for output, clash in zip(outputs, clashes, strict=True) if not clash]
+    if any(clash and output.is_foreign for output, clash in zip(outputs, clashes, strict=True)):
+        free = []
+    return free, list(filter(None, clashes))
+
+
+def real_path(place: str | Path) -> str:
+    return str(place) if "://" in str(place) else os.path.realpath(place)
 
 
 def _digest(path: Path) -> str:

@@ -13,9 +13,9 @@ import pytest
 import torch
 
 from speech.audio.reading import Recording
+from speech.batch.inputs import gather
 from speech.cli.arguments import natural, number, positive
 from speech.cli.process import start_torch
-from speech.transcribe.inputs import gather
 from tests.sounds import DATA, RATE
 
 RIVER = DATA / "river.ogg"

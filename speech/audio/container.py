@@ -6,8 +6,9 @@ import shutil
 import stat
 import sys
 import tempfile
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
 from typing import IO, Any, TypeAlias
@@ -34,12 +35,22 @@ _DURATION_TOLERANCE_S = 0.5
 _LARGEST_OGG_PAGE = 65_307
 
 
+class Remote(str, ABC):
+    """The name of a file that is kept elsewhere. A plain string is only ever a path."""
+
+    @abstractmethod
+    def open(self) -> AbstractContextManager[Any]:
+        """A binary file that can seek. A failure to fetch any part of it is an `OSError`."""
+
+
 @contextmanager
 def opened(file: File) -> Iterator[Any]:
     """A binary file at its start, or a pipe where it is."""
     with ExitStack() as stack:
         binary: Any = file
-        if isinstance(file, str | os.PathLike | int):
+        if isinstance(file, Remote):
+            binary = stack.enter_context(file.open())
+        elif isinstance(file, str | os.PathLike | int):
             source = sys.stdin.fileno() if file == STANDARD_INPUT else file
             binary = stack.enter_context(open(source, "rb", closefd=not isinstance(source, int)))
         if _can_seek(binary) and file != STANDARD_INPUT:
@@ -89,14 +100,16 @@ def open_container(source: File, *, live: bool = False) -> Iterator[InputContain
             yield container
 
 
-def has_audio(path: Path) -> bool | None:
+def has_audio(path: str | Path) -> bool | None:
     """Whether the file has an audio track, or None if it does not open."""
     try:
         with open_container(path) as container:
             codecs = (stream.codec_context for stream in container.streams.audio)
             return any(codec and codec.sample_rate for codec in codecs)
-    except (AudioError, OSError):
+    except AudioError:
         return None
+    except OSError:  # a store that fails for a moment must not hide a recording
+        return isinstance(path, Remote) or None
 
 
 def seek(container: InputContainer, time_s: float) -> bool:

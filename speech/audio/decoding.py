@@ -1,5 +1,6 @@
 """Decoding one audio track of a file, on the file's own clock, past any damage."""
 
+import errno
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
@@ -88,7 +89,11 @@ def _frames(
                     yield frame
             except av.FFmpegError:
                 damaged = True
-    except (av.FFmpegError, OSError):
+    except (av.FFmpegError, OSError) as error:
+        # Damage can ask for an impossible seek. A disk or a share that fails is no fault of the
+        # file's, and its first part must not pass for all that there is.
+        if not isinstance(error, av.FFmpegError) and error.errno not in (errno.EINVAL, None):
+            raise
         damaged = True
     cut_off = is_cut_off(file, container, reached_s)
     if not decoded and (damaged or cut_off):

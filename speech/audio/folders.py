@@ -7,23 +7,45 @@ from pathlib import Path
 
 from speech.audio.container import has_audio
 
-# In a folder, these are taken even if they do not open, so that a broken one is reported.
-_MEDIA_SUFFIX = re.compile(
-    r"\.(wav|flac|mp3|og[ga]|opus|m4[ab]|aac|webm|wma|aiff?|amr|caf|mk[av]|mp4|mov|avi)", re.I
-)
+# Opening each of an archive's files would take minutes, so the usual names are believed.
+_AUDIO = re.compile(r"\.(wav|flac|mp3|og[ga]|opus|m4[ab]|aac|wma|aiff?|amr|caf|mka)", re.I)
+_NO_AUDIO = re.compile(r"\.(txt|srt|vtt|[ct]sv|jsonl?|md5?|docx|rttm|pdf|xml|jpe?g|png)", re.I)
+# These may be silent. They are taken if they do not open, so that a broken one is reported.
+_VIDEO = re.compile(r"\.(webm|mkv|mp4|mov|avi)", re.I)
 
 
 def audio_in(folder: str | Path, problems: list[str]) -> Iterator[Path]:
-    """The files under `folder`, in order. Folders that cannot be listed join `problems`."""
+    """The recordings under `folder`, in order. Folders that cannot be listed join `problems`."""
+    return (Path(path) for path, _ in files_in(folder, problems) if is_audio(path))
+
+
+def files_in(folder: str | Path, problems: list[str]) -> Iterator[tuple[str, str]]:
+    """The path of each file that is not hidden, and its name from `folder` on, with slashes."""
 
     def report(error: OSError) -> None:
         problems.append(f"{error.filename}: {error.strerror}")
 
     for parent, folders, names in os.walk(folder, onerror=report):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
-        for path in (Path(parent, name) for name in sorted(names) if not name.startswith(".")):
-            if path.exists() and not path.is_file():  # opening a pipe would wait for ever
-                continue
-            verdict = has_audio(path)
-            if verdict or (verdict is None and _MEDIA_SUFFIX.fullmatch(path.suffix)):
-                yield path
+        start = str(Path(parent, "_"))[:-1]  # a `Path` for each file would be slow
+        within = Path(parent, "_").relative_to(folder).as_posix()[:-1]
+        for name in sorted(name for name in names if not name.startswith(".")):
+            # Opening a pipe would wait for ever. A broken link is taken, to be reported.
+            if os.path.isfile(path := start + name) or not os.path.exists(path):
+                yield path, within + name
+
+
+def is_audio_by_name(path: str) -> bool | None:
+    """None if only its content can tell."""
+    suffix = os.path.splitext(path)[1]
+    return True if _AUDIO.fullmatch(suffix) else False if _NO_AUDIO.fullmatch(suffix) else None
+
+
+def is_video_by_name(path: str) -> bool:
+    return bool(_VIDEO.fullmatch(os.path.splitext(path)[1]))
+
+
+def is_audio(path: str) -> bool:
+    if (verdict := is_audio_by_name(path)) is None:
+        verdict = has_audio(path)
+    return is_video_by_name(path) if verdict is None else verdict

@@ -16,6 +16,7 @@ from speech.audio.arrival import arrivals
 from speech.audio.container import (
     STANDARD_INPUT,
     File,
+    Remote,
     length_s,
     open_container,
 )
@@ -69,7 +70,9 @@ class Recording:
         if isinstance(source, str | os.PathLike | int):
             self._file = source
             self.name = "standard input" if source == STANDARD_INPUT else str(source)
-            self.arrives = source == STANDARD_INPUT or not os.path.isfile(source)
+            self.arrives = not isinstance(source, Remote) and (
+                source == STANDARD_INPUT or not os.path.isfile(source)
+            )
         elif isinstance(source, bytes | bytearray | memoryview):
             self._file, self.name, self.arrives = io.BytesIO(source), "the bytes", False
         elif isinstance(source, io.TextIOBase):
@@ -124,11 +127,9 @@ class Recording:
     def whole_file(self) -> str | None:
         """Its path, if it is all of a file that another process could open."""
         plain = not (self.arrives or self._span_s or self._raw)
-        return (
-            os.path.realpath(self._file)
-            if plain and isinstance(self._file, str | os.PathLike)
-            else None
-        )
+        if not (plain and isinstance(self._file, str | os.PathLike)):
+            return None
+        return self._file if isinstance(self._file, Remote) else os.path.realpath(self._file)
 
     def stated_s(self) -> float | None:
         """The length that a file's header gives or suggests."""
@@ -148,7 +149,8 @@ class Recording:
             if self._file is None
             else self._file_pieces(self._file, track, mono)
         )
-        if not self.arrives or not (self._file or stop):
+        waits = self.arrives or isinstance(self._file, Remote)
+        if not waits or not (self._file or stop):
             yield from pieces
             return
         ahead_s = _LIVE_AHEAD_S if self._live else _AHEAD_S

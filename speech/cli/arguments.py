@@ -54,10 +54,10 @@ class CommandParser(argparse.ArgumentParser):
         for action in self._actions:
             if action.type or action.metavar == "FILE":
                 continue
-            value = getattr(args, action.dest, None)
-            for text in value if isinstance(value, list) else [value]:
-                if re.search("[\ud800-\udfff]", str(text)) and not os.path.lexists(text):
-                    name = (action.option_strings or [action.metavar or action.dest])[-1]
+            value: Any = getattr(args, action.dest, None)
+            for text in map(str, value if isinstance(value, list) else [value]):
+                if re.search("[\ud800-\udfff]", text) and not os.path.lexists(text):
+                    name = "/".join(action.option_strings) or action.metavar or action.dest
                     self.error(f"argument {name}: {os.fsencode(text)!r} is not UTF-8 text")
 
     def _is_switch(self, flag: str) -> bool:

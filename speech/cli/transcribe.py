@@ -1,18 +1,30 @@
 """`speech transcribe`."""
 
 import argparse
+import contextlib
+import functools
 import itertools
-import json
-import os
-import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from speech import ranks
+from speech.audio.container import STANDARD_INPUT
+from speech.batch.folder import Folder, at_risk, give_label
+from speech.batch.inputs import audio_among, gather, read_list
+from speech.batch.jobs import Job, Outcome
+from speech.batch.stores import Url, is_url
+from speech.batch.work import Batch
 from speech.cli.arguments import add_runtime_arguments, positive
-from speech.cli.console import progress_bar, report, show
-from speech.cli.outputs import add_output_arguments, formats_in, layout_in, replaceable, save
+from speech.cli.console import progress_bar, report
+from speech.cli.outputs import (
+    add_output_arguments,
+    chosen_formats,
+    formats_in,
+    layout_in,
+    place_documents,
+)
+from speech.cli.printing import StandardOutput
 from speech.cli.process import start_torch
 from speech.cli.recognition import (
     add_recognition_arguments,
@@ -20,28 +32,38 @@ from speech.cli.recognition import (
     engine_from,
     keywords_in,
 )
-from speech.engines.settings import TASKS
+from speech.cli.tally import Tally
+from speech.engines.settings import TASKS, SearchKeywords
 from speech.errors import SpeechError
-from speech.formats.segments import Segment
-from speech.formats.transcript import EVERY_FORMAT, as_json, render
-from speech.formats.writers import STREAMED, one_line, render_stream
-from speech.provenance import Output, file_mark
-from speech.text.words import bare
+from speech.formats.transcript import EVERY_FORMAT
+from speech.formats.writers import one_line
 from speech.transcribe.options import CHANNEL_MODES
 
 if TYPE_CHECKING:
-    from speech.transcribe.inputs import Input
-    from speech.transcribe.pipeline import Transcription
+    from speech.batch.cluster import Cluster
+    from speech.engines.engine import Engine
+
+# The flags that change what is heard. JSON records those that are set. It leaves out --clean and
+# --glossary, which `speech convert` can apply later to the same effect.
+_RECORDED = (
+    *("language", "task", "initial_prompt", "hotwords", "beam_size"),
+    *("no_vad", "channels", "track", "speakers", "speaker_names", "speaker_model", "voices"),
+    *("precision", "no_skip_padding", "no_ctc", *SearchKeywords.__annotations__),
+)
+_BAR = "{percentage:3.0f}%|{bar}| {elapsed}<{remaining} {desc}"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("files", nargs="+", metavar="FILE", help="a file, a folder, or - for stdin")
+    meaning = "a file, a folder, a URL such as s3://bucket/tapes, or - for stdin"
+    parser.add_argument("files", nargs="*", default=[], metavar="FILE", help=meaning)
+    parser.set_defaults(usage_error=parser.error)
 
     add = add_recognition_arguments(parser).add_argument
     add(
         "--model",
-        default="base",
-        help="a Whisper size, parakeet, a folder or hub repository of either, or a trained model",
+        default="auto",
+        help="auto (the default), granite, parakeet, a Whisper size, a folder or hub repository, "
+        "or a trained model",
     )
     add("--task", choices=TASKS, help="translate gives English")
     add("--initial-prompt", metavar="TEXT", help="text whose spellings and style to follow")
@@ -52,146 +74,141 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = add_speaker_arguments(parser).add_argument
     add("--speaker-names", metavar="A,B", help="in order of appearance, or of channels")
 
-    add = add_output_arguments(parser, "txt", EVERY_FORMAT).add_argument
+    add = add_output_arguments(parser, "txt", EVERY_FORMAT, folder_type=_place).add_argument
     add("--skip-existing", action="store_true", help="write only the outputs that DIR lacks")
+
+    add = parser.add_argument_group("archives").add_argument
+    add("--files-from", type=Path, metavar="LIST", help="more inputs, one a line; - for stdin")
+    add("--report", type=Path, metavar="FILE.csv", help="a row for each input, with a confidence")
+    add("--ray", metavar="ADDRESS", help="run on that Ray cluster; local starts one here")
     add_runtime_arguments(parser)
 
 
+def _place(text: str) -> Path | Url:
+    return Url(text) if is_url(text) else Path(text)
+
+
 def run(args: argparse.Namespace) -> int:
-    failed = _transcribe(args)
-    if ranks.count() > 1:  # torchrun stops all ranks once one fails, so each waits for the rest
-        with ranks.joined():
-            failed = any(ranks.gather(failed))
-    return int(failed)
+    usage_error, arguments = vars(args).pop("usage_error"), vars(args).pop("files")
+    if not (arguments or args.files_from):
+        usage_error("name a FILE, or a list of them with --files-from")
+    arguments = [*arguments, *(read_list(args.files_from) if args.files_from else ())]
+    _check_sharing(args, arguments)
+    keywords = _keywords(args)
+    formats = _formats(args)
+    with contextlib.ExitStack() as stack:
+        tally = stack.enter_context(contextlib.closing(Tally(args.report)))
+        cluster = _cluster(args, stack) if args.ray is not None else None
+        inputs, problems = gather(arguments, cluster.audio_among if cluster else audio_among)
+        tally.add(Outcome(it, "failed", problems=[why]) for it, why in ranks.share(problems))
+        place_documents(args, [item.stem for item in inputs])
+        destination: Folder | StandardOutput
+        if args.output_dir:
+            flags = args.overwrite, args.skip_existing, at_risk(inputs, formats)
+            destination = Folder(args.output_dir, formats, layout_in(args), *flags)
+            own = ranks.share(inputs)  # before skipping, which the other ranks affect
+            jobs = _jobs(
+                cluster.plan(destination, own) if cluster else destination.plan(own), tally
+            )
+        else:
+            destination = StandardOutput(formats[0], layout_in(args), headed=len(inputs) > 1)
+            jobs = [Job(*item, 1, formats) for item in inputs]
+        if jobs:
+            _transcribe(args, Batch(destination, keywords, _recorded(args)), jobs, cluster, tally)
+        tally.join_ranks()
+    return int(tally.failed)
 
 
-def _transcribe(args: argparse.Namespace) -> bool:
-    from speech.audio.container import STANDARD_INPUT
-    from speech.audio.reading import Recording
-    from speech.transcribe.inputs import gather
+def _check_sharing(args: argparse.Namespace, arguments: Sequence[str]) -> None:
+    if args.skip_existing and not args.output_dir:
+        raise SpeechError("--skip-existing needs --output-dir")
+    if args.ray is not None and ranks.count() > 1:
+        raise SpeechError("--ray shares out the work itself, and cannot go with torchrun")
+    if args.ray is not None and args.device not in ("auto", "cpu", "cuda"):
+        raise SpeechError("with --ray the device must be auto, cpu or cuda; Ray chooses the card")
+    if args.ray is not None or ranks.count() > 1:
+        piped = STANDARD_INPUT in arguments or (ranks.count() > 1 and str(args.files_from) == "-")
+        if piped or not args.output_dir:
+            way = "under torchrun" if args.ray is None else "with --ray"
+            raise SpeechError(f"{way}, transcribe needs --output-dir, and files to read")
 
-    only_turns = args.output_format == "rttm" and args.channels == "mix"
-    options = keywords_in(
+
+def _keywords(args: argparse.Namespace) -> dict[str, Any]:
+    if args.speakers is None and args.channels == "mix" and "rttm" in chosen_formats(args):
+        args.speakers = "auto"
+    return keywords_in(
         args,
         task=args.task,
         initial_prompt=args.initial_prompt,
         vad=not args.no_vad,
         channels=args.channels,
         track=args.track,
-        speakers="auto" if only_turns and args.speakers is None else args.speakers,
+        speakers=args.speakers,
         speaker_names=args.speaker_names,
         speaker_model=args.speaker_model,
     )
-    inputs, problems = gather(args.files)
-    if ranks.count() > 1 and (not args.output_dir or STANDARD_INPUT in args.files):
-        raise SpeechError("under torchrun, transcribe needs --output-dir, and files to read")
-    if args.output_format == "docx" and not args.output_dir:
-        _place_documents(args, inputs)
-    output = _Folder(args, inputs) if args.output_dir else _StandardOutput(args, inputs)
-    problems = list(ranks.share(problems))
-    for problem in problems:
-        report(problem)
-    failed = bool(problems) or output.clashed
-    if not output.inputs:
-        return failed
-
-    start_torch(args.threads)
-    from speech.transcribe.recognizer import Recognizer
-
-    recognizer, count = Recognizer(engine_from(args)), len(output.inputs)
-    recordings = [Recording(item.source) for item in output.inputs]
-    shape = "{percentage:3.0f}%|{bar}| {elapsed}<{remaining} {desc}"
-    with progress_bar(count, bar_format=shape, smoothing=0) as bar:
-        index = 0
-
-        def advance(done_s: float, total_s: float | None) -> None:
-            name = one_line(recordings[index].name)[-30:]
-            bar.set_description_str(f"{name} {done_s:.0f} s", False)
-            bar.update(index + (done_s / total_s if total_s else 0) - bar.n)
-
-        transcriptions = recognizer.stream_many(recordings, progress=advance, **options)
-        for index, transcription in enumerate(transcriptions):
-            recording = recordings[index]
-            try:
-                output.write(output.inputs[index], recording.name, transcription)
-                _report_dropped(recording.name, transcription.result().dropped)
-            except SpeechError as error:
-                report(str(error))
-                failed = True
-            for warning in recording.warnings:
-                report(f"{recording.name}: warning: {warning}")
-    return failed
 
 
-def _place_documents(args: argparse.Namespace, inputs: list["Input"]) -> None:
-    """A terminal cannot show a document, and a pipe can hold only one. Then they are saved here."""
-    if len(inputs) == 1 and not (sys.stdout and sys.stdout.isatty()):
-        return
-    args.output_dir, paths = Path(), [Path(f"{item.stem}.docx") for item in inputs]
-    if paths:
-        report(f"writing {paths[0]}" + (f" and {len(paths) - 1} more" if paths[1:] else ""))
+def _recorded(args: argparse.Namespace) -> dict[str, Any]:
+    values = {name: getattr(args, name, None) for name in _RECORDED}
+    return {name: it for name, it in values.items() if it is not None and it is not False}
 
 
-def _report_dropped(name: str, dropped: Sequence[Segment]) -> None:
-    if count := sum(bool(bare(word.word)) for segment in dropped for word in segment.words):
-        report(
-            f"{name}: left out {count} word{'s' * (count > 1)} where nobody seems to speak, from "
-            f"{dropped[0].start:.1f} s; JSON lists them under 'dropped'"
-        )
+def _formats(args: argparse.Namespace) -> tuple[str, ...]:
+    """Also makes sure of the output folder, so that no work is done for nothing."""
+    if not isinstance(args.output_dir, Url):
+        return formats_in(args)
+    args.output_dir.check()
+    give_label(args.output_dir)
+    return chosen_formats(args)
 
 
-class _StandardOutput:
-    clashed = False
+def _cluster(args: argparse.Namespace, stack: contextlib.ExitStack) -> "Cluster":
+    from speech.batch.connection import LOCAL, connected
 
-    def __init__(self, args: argparse.Namespace, inputs: list["Input"]) -> None:
-        if args.skip_existing:
-            raise SpeechError("--skip-existing needs --output-dir")
-        self.inputs = inputs
-        (self._format,), self._layout = formats_in(args), layout_in(args)
+    stack.enter_context(connected(args.ray))
+    from speech.batch.cluster import Cluster
 
-    def write(self, item: "Input", name: str, transcription: "Transcription") -> None:
-        if self._format == "json":
-            result = {"file": item.source} | as_json(transcription.result(), self._layout)
-            show(json.dumps(result, ensure_ascii=False) + "\n")
-            return
-        if not (first := list(itertools.islice(transcription, 1))):
-            transcription.result()  # raises, so that nothing is printed for an unreadable file
-        if len(self.inputs) > 1 and self._format != "rttm":  # whose lines name their recording
-            show(f"==> {one_line(item.source)} <==\n")
-        if self._format in STREAMED:
-            segments = itertools.chain(first, transcription)
-            for piece in render_stream(segments, self._format, self._layout):
-                show(piece)
+    return Cluster(args.output_dir, args.device, args.threads, local=args.ray == LOCAL)
+
+
+def _jobs(planned: Sequence[Job | Outcome], tally: Tally) -> list[Job]:
+    """Names every clash before the work starts, and counts the inputs that need no work."""
+    for clash in itertools.chain.from_iterable(it.clashes for it in planned):
+        report(clash)
+    tally.add(ended := [it for it in planned if isinstance(it, Outcome)])
+    if skipped := sum(it.status == "skipped" for it in ended):
+        report(f"skipping {skipped} of {len(planned)} files, which are already transcribed")
+    return [it for it in planned if isinstance(it, Job)]
+
+
+def _load(args: argparse.Namespace, device: str, threads: int) -> "Engine[Any]":
+    start_torch(threads)
+    return engine_from(argparse.Namespace(**vars(args) | {"device": device}))
+
+
+def _transcribe(
+    args: argparse.Namespace,
+    batch: Batch,
+    jobs: Sequence[Job],
+    cluster: "Cluster | None",
+    tally: Tally,
+) -> None:
+    sizes, done = {job.source: job.size for job in jobs}, 0
+    with progress_bar(sum(sizes.values()), bar_format=_BAR, smoothing=0) as bar:
+
+        def advance(job: Job, done_s: float, total_s: float | None) -> None:
+            bar.set_description_str(f"{one_line(job.source)[-30:]} {done_s:.0f} s", False)
+            bar.update(done + job.size * (done_s / total_s if total_s else 0) - bar.n)
+
+        outcomes: Iterator[Outcome]
+        if cluster:
+            outcomes = cluster.transcribe(batch, functools.partial(_load, args), jobs)
         else:
-            show(render(transcription.result(), self._format, self._layout, item.stem.as_posix()))
-        if not transcription.result().segments:
-            report(f"{name}: no speech was found")
-
-
-class _Folder:
-    def __init__(self, args: argparse.Namespace, inputs: list["Input"]) -> None:
-        self._layout = layout_in(args)
-        sources = {os.path.realpath(item.source) for item in inputs}
-        self._outputs: dict[Input, list[Output]] = {}
-        formats, skipped, self.clashed = formats_in(args), 0, False
-        inputs = list(ranks.share(inputs))  # before skipping, which the other ranks affect
-        for item in inputs:
-            marks = [file_mark(item.source)]
-            paths = (args.output_dir / f"{item.stem}.{name}" for name in formats)
-            wanted = [Output(path, marks, args.overwrite) for path in paths]
-            if args.skip_existing:
-                wanted = [it for it in wanted if not os.path.isfile(it.path) or it.is_foreign]
-            if free := replaceable(wanted, sources):
-                self._outputs[item] = free
-            skipped += not wanted
-            self.clashed |= len(free) < len(wanted)
-        self.inputs = list(self._outputs)
-        if skipped:
-            report(f"skipping {skipped} of {len(inputs)} files, which are already transcribed")
-
-    def write(self, item: "Input", name: str, transcription: "Transcription") -> None:
-        transcript = transcription.result()
-        for output in self._outputs[item]:
-            kind = output.path.name.rpartition(".")[2]
-            content = render(transcript, kind, self._layout, item.stem.as_posix())
-            save(output, content, item.source)
+            load = functools.cache(lambda: _load(args, args.device, args.threads))
+            outcomes = batch.run(load, jobs, advance)
+        for outcome in outcomes:
+            tally.add([outcome])
+            done += sizes[outcome.source]
+            bar.set_description_str(one_line(outcome.source)[-30:], False)
+            bar.update(done - bar.n)
