@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from data_tools import listings, sidecars, turns
-from data_tools.corpus import Corpus, Request, innermost, source_split, split_named
+from data_tools.corpus import Corpus, Request, innermost, keep_safe, source_split, split_named
 from data_tools.labelling import label
 from data_tools.lhotse import is_lhotse, read_lhotse
 from data_tools.parquet import parquet_listing
@@ -64,7 +64,7 @@ class _Source:
         found, manifests = list[listings.Listing](), list[Path]()
         for path in [self._path] if self._path.is_file() else self._possible_listings():
             try:
-                if listing := self._listing(path):
+                if listing := self._listing(keep_safe(self._request, path)):
                     found.append(listing)
                 else:
                     manifests.append(path)

@@ -41,12 +41,16 @@ def test_a_nearly_full_disk_is_named_first_and_left_alone(cli, toy, features, mo
 def test_what_has_gone_unused_for_longest_is_deleted(features, monkeypatch):
     monkeypatch.setenv("SPEECH_FEATURES_GB", "1e-6")
     features.mkdir(parents=True)
-    for name, used_s in {"a.npy": 3, "b.npy": 1, "c.npy": 2, "notes.txt": 0}.items():
+    a, b, c = (f"{letter * 32}.npy" for letter in "abc")
+    for name, used_s in {a: 3, b: 1, c: 2, "mine.npy": 0}.items():
         (features / name).write_bytes(bytes(300))
         os.utime(features / name, (used_s, used_s))
     assert not cache_space.make_room(features, 1001)
     assert cache_space.make_room(features, 300)
-    assert sorted(path.name for path in features.iterdir()) == ["a.npy", "c.npy", "notes.txt"]
+    assert sorted(path.name for path in features.iterdir()) == [a, c, "mine.npy"]
+    monkeypatch.setenv("SPEECH_FEATURES_GB", "0")
+    assert not cache_space.make_room(features, 1)
+    assert [path.name for path in features.iterdir()] == ["mine.npy"]
 
 
 @pytest.mark.parametrize("bound", ["lots", "-1", "nan", "inf"])

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -13,6 +14,7 @@ _LEFT_FREE = 10**9  # bytes, for the run's checkpoints and everything else
 # Listing the cache is slow, so a process writes one share of the room between two looks.
 # Room is made for ten shares at once, as several processes may be writing.
 _SHARE, _SHARES_FREED = 0.01, 10
+_ENTRY = re.compile(r"[0-9a-f]{24}\.(npy|safetensors)$")  # no other file is ever deleted
 _granted: dict[tuple[Path, int], float] = {}  # bytes, by folder and bound
 
 
@@ -27,14 +29,16 @@ def make_room(folder: Path, size: int) -> bool:
     if _granted.get(key, 0) < size:
         entries = sorted(_entries(folder))
         held = sum(size for _, size, _ in entries)
-        if size > (most := _room(folder, held)):
-            return False
+        fits = size <= (most := _room(folder, held))
+        wanted = max(size, _SHARES_FREED * _SHARE * most) if fits else 0
         for _, freed, path in entries:
-            if held + max(size, _SHARES_FREED * _SHARE * most) <= most:
+            if held + wanted <= most:
                 break
             with contextlib.suppress(OSError):  # another process was first
                 os.unlink(path)
             held -= freed
+        if not fits:
+            return False
         _granted[key] = max(size, _SHARE * most)
     _granted[key] -= size
     return True
@@ -61,7 +65,7 @@ def _entries(folder: Path) -> list[tuple[int, int, str]]:
     """The time of last use, the size and the path of each."""
     entries = []
     for parent, _, names in os.walk(folder):
-        for name in (name for name in names if name.endswith((".npy", ".safetensors"))):
+        for name in filter(_ENTRY.search, names):
             with contextlib.suppress(OSError):
                 status = os.stat(path := os.path.join(parent, name))
                 entries.append((status.st_mtime_ns, status.st_size, path))

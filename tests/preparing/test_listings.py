@@ -103,6 +103,14 @@ def test_hugging_faces_metadata(prepare):
     assert not prepare.err
 
 
+def test_a_listing_is_never_replaced_by_its_own_manifests(cli, tmp_path):
+    listing = lines(*({"audio": f"{name}.wav", "text": name} for name in "ab"))
+    write(tmp_path, {"train.jsonl": listing, "a.wav": 1, "b.wav": 1})
+    _, _, err = cli("prepare", "folder", "--source", ".", "-o", ".", "--overwrite")
+    assert "a manifest would replace train.jsonl" in err
+    assert Path("train.jsonl").read_text() == listing
+
+
 def test_a_json_array_is_a_listing_too(prepare):
     rows = [{"audio": f"{name}.wav", "text": name} for name in "ab"]
     files = {"all.json": json.dumps(rows, indent=1), "a.wav": 1, "b.wav": 1}
