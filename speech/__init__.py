@@ -6,7 +6,7 @@ from speech.errors import AudioError, SpeechError
 from speech.formats.events import Final, Partial
 from speech.formats.segments import Segment, Word
 from speech.formats.transcript import Transcript
-from speech.wake.events import Command, Wake
+from speech.wake.events import Command, Timeout, Wake
 
 __version__ = "0.1.0"
 __all__ = [
@@ -18,6 +18,7 @@ __all__ = [
     "Recognizer",
     "Segment",
     "SpeechError",
+    "Timeout",
     "Transcript",
     "Wake",
     "Word",

@@ -14,7 +14,7 @@ import soundfile
 import soxr
 
 import speech
-from speech import Command, Wake, Word
+from speech import Command, Timeout, Word
 from speech.models.trigger.phrase import Phrase
 from speech.wake.command import after_phrase
 from speech.wake.history import History
@@ -24,6 +24,7 @@ from speech.wake.spotter import Spotter, blocks_of
 from tests.sounds import RATE, TEXTS, melody, noise, silence, spoken, words
 
 PHRASE = "hey kitchen"
+COMMAND = "turn on the light"
 CUT_S = 0.5  # of the command, after "turn on"
 LISTEN = ["listen", "--wake", PHRASE, "--model", "tiny", "--device", "cpu"]
 
@@ -51,7 +52,10 @@ def heard(listener, audio):
 
 
 def gist(events):
-    return [e.phrase if isinstance(e, Wake) else " ".join(words(e.text)) for e in events]
+    return [
+        " ".join(words(e.text)) if isinstance(e, Command) else getattr(e, "phrase", "timeout")
+        for e in events
+    ]
 
 
 @pytest.mark.parametrize("level", [0, 0.002, 0.02])
@@ -176,7 +180,38 @@ def test_a_phrase_is_heard_in_any_of_its_pronunciations(listener):
 
 def test_it_times_out_and_wakes_again(listener):
     audio = scene(1, "wake", 3, "river", 1, "other-wake", 0.8, "command", 1)
-    assert gist(heard(listener, audio)) == [PHRASE, "good morning robot", "turn on the light"]
+    events = heard(listener, audio)
+    assert gist(events) == [PHRASE, "timeout", "good morning robot", "turn on the light"]
+    assert events[1] == Timeout(time=pytest.approx(events[0].time + 2.1, abs=0.12))
+
+
+def test_a_follow_up_needs_no_phrase_until_it_times_out(cli):
+    Path("terms").write_text("light => lamp")
+    audio = saved(1, "wake-and-command", 2, "command", 4.5, "command", 1)
+    _, out, _ = cli(*LISTEN, "--input", audio, "--follow-up", 2.5, "--glossary", "terms", "--json")
+    events = list(map(json.loads, out.splitlines()))
+    assert [event["event"] for event in events] == ["wake", "command", "command", "timeout"]
+    assert [words(event["text"]) for event in events[1:3]] == [["turn", "on", "the", "lamp"]] * 2
+
+
+@pytest.mark.parametrize(
+    ("parts", "from_s", "expected"),
+    [
+        (["wake-and-command", 2, "wake", 1, "command"], 0, [COMMAND, PHRASE, COMMAND]),
+        (["wake", 3], 0, ["timeout"]),
+        (["wake-and-command", 3], 5, ["turn on the light"]),  # it begins as the command ends
+    ],
+)
+def test_a_voice_15_db_down_is_no_part_of_a_command(listener, parts, from_s, expected):
+    audio = scene(3, *parts, 2)
+    other = np.concatenate([silence(from_s), *map(spoken, TEXTS)])
+    other = np.resize(other, len(audio)) * spoken("command").std() / spoken("river").std()
+    assert gist(heard(listener, audio + other * 10 ** (-15 / 20))) == [PHRASE, *expected]
+
+
+def test_in_quiet_a_command_may_be_much_softer_than_its_phrase(listener):
+    audio = scene(1, "wake", 1, spoken("command") / 10, 2, level=0.0005)
+    assert gist(heard(listener, audio)) == [PHRASE, "turn on the light"]
 
 
 def test_a_repeated_phrase_is_a_wake_and_not_a_command(listener):
@@ -308,6 +343,10 @@ def test_a_pipe_gives_its_wake_while_still_open(tmp_path):
         (["--input", "none.wav"], "none.wav: No such file"),
         (["--sensitivity", "2"], "sensitivity must be 0 to 1"),
         (["--timeout", "nan"], "timeout must be"),
+        (["--timeout", "1e300"], "at most 600"),
+        (["--follow-up", "-1"], "follow-up must be 0 to 600"),
+        (["--follow-up", "3", "--no-command"], "commands are turned off"),
+        (["--glossary", "none.txt"], "cannot read the glossary"),
         (["--pause", "0"], "pause must be 0.3 to 10"),
         (["--pause", "nan"], "pause must be"),
         (["--no-command", "--precision", "int3"], "int3"),

@@ -4,6 +4,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from speech.audio.vad import Verdicts, frames_in, runs
+from speech.errors import SpeechError
+
+_PAUSES_S = (0.3, 10)  # a shorter one is found between any two words
 
 
 class Utterance(NamedTuple):
@@ -27,3 +30,10 @@ class Endpointer:
     def has_ended(self, speech: Verdicts) -> bool:
         """Whether someone has spoken, and has now paused."""
         return any(last.ended for last in self.utterances(speech)[-1:])
+
+
+def check_pause(pause_s: float | None) -> None:
+    if pause_s is not None and not _PAUSES_S[0] <= pause_s <= _PAUSES_S[1]:
+        raise SpeechError(
+            f"the pause must be {_PAUSES_S[0]} to {_PAUSES_S[1]} seconds, not {pause_s}"
+        )

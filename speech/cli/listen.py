@@ -7,6 +7,7 @@ import json
 
 from speech.cli.arguments import add_runtime_arguments
 from speech.cli.console import report, show
+from speech.cli.corrections import add_correction_arguments, correction_keywords
 from speech.cli.meter import meter
 from speech.cli.process import start_torch
 from speech.cli.program import Program
@@ -14,13 +15,14 @@ from speech.cli.sources import add_source_arguments, recording_in
 from speech.cli.waking import add_wake_arguments
 from speech.errors import SpeechError
 from speech.formats.writers import one_line
-from speech.wake.events import Command, Wake
+from speech.wake.events import Command, Event, Wake
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_wake_arguments(parser)
     add_source_arguments(parser)
-    add = parser.add_argument_group("commands").add_argument
+    commands = parser.add_argument_group("commands")
+    add = commands.add_argument
     add("--no-command", action="store_true", help="report only wakes")
     add("--timeout", type=float, default=5, metavar="SECONDS", help="to begin one (default: 5)")
     add(
@@ -29,21 +31,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="SECONDS",
         help="that ends one (default: 0.65, or 1.5 if its sentence seems unfinished)",
     )
-    add("--model", default="base", help="that transcribes them, as for transcribe (default: base)")
+    add(
+        "--follow-up",
+        type=float,
+        default=0,
+        metavar="SECONDS",
+        help="after one, for another to begin with no phrase",
+    )
+    add("--model", default="auto", help="as for transcribe (default: Granite if it keeps up)")
     add("--language", default="en", help="of the commands (default: en)")
     add("--hotwords", action="append", metavar="A,B", help="names to favour, such as devices'")
+    add_correction_arguments(commands)
     add = parser.add_argument_group("output").add_argument
     add("--json", action="store_true", help="print one JSON object a line")
     add("--exec", metavar="PROGRAM", help="run it for each command, which is its standard input")
     add_runtime_arguments(parser)
-    parser.add_argument("--precision", default="auto", help="of Whisper, as for transcribe")
+    parser.add_argument("--precision", default="auto", help="of the recognisers, as for transcribe")
 
 
 def run(args: argparse.Namespace) -> int:
     if not args.wake:
         raise SpeechError("name a wake phrase to listen for, such as --wake 'hey kitchen'")
     program = None if args.exec is None else Program(args.exec)
-    recording = recording_in(args)
+    recording, corrections = recording_in(args), correction_keywords(args)
     start_torch(args.threads)
     from speech.wake.listener import Listener
 
@@ -54,11 +64,13 @@ def run(args: argparse.Namespace) -> int:
         command=not args.no_command,
         timeout_s=args.timeout,
         pause_s=args.pause,
+        follow_up_s=args.follow_up,
         model=args.model,
         language=args.language,
         hotwords=",".join(args.hotwords or ()),
         device=args.device,
         precision=args.precision,
+        **corrections,
     )
     events, phrase = listener.listen(recording, mic=args.mic), ""
     if recording is None:
@@ -74,12 +86,13 @@ def run(args: argparse.Namespace) -> int:
     return int(program is not None and not program.finish())
 
 
-def _as_json(event: Wake | Command) -> str:
-    kind = "wake" if isinstance(event, Wake) else "command"
-    return json.dumps({"event": kind, **dataclasses.asdict(event)})
+def _as_json(event: Event) -> str:
+    return json.dumps({"event": type(event).__name__.lower(), **dataclasses.asdict(event)})
 
 
-def _as_text(event: Wake | Command) -> str:
+def _as_text(event: Event) -> str:
     if isinstance(event, Wake):
         return f"{event.time:8.2f}  wake     {one_line(event.phrase)}"
-    return f"{event.start:8.2f}  command  {one_line(event.text)}"
+    if isinstance(event, Command):
+        return f"{event.start:8.2f}  command  {one_line(event.text)}"
+    return f"{event.time:8.2f}  timeout"

@@ -8,27 +8,20 @@ from typing import NamedTuple
 import numpy as np
 
 from speech.audio.endpointing import Endpointer
-from speech.audio.resampling import Samples
-from speech.audio.vad import FRAME_S, Vad, frames_in
+from speech.audio.vad import FRAME_S, frames_in
 from speech.formats.segments import Word
-from speech.models.trigger.config import SAMPLE_RATE
-from speech.runtime.workers import one_thread
 from speech.text.similarity import similarity
 from speech.text.words import bare
-from speech.wake.events import Command
+from speech.wake.events import Command, Timeout
 from speech.wake.history import History
+from speech.wake.reading import CommandReader
 from speech.wake.spotter import Candidate
+from speech.wake.talker import Talker
 
-# From a clip, and the phrase that it opens with if it does, to its words.
-Transcribe = Callable[[Samples, str], list[Word]]
-# From a clip and its words to whether they end a sentence.
-IsFinished = Callable[[Samples, list[Word]], bool]
-
-_RELEASE = 0.35  # the VAD's; higher than for files, since someone is waiting for the end
 # That end a command, after a finished sentence and after any other. Longer keeps people waiting.
 _END_PAUSE, _THINKING_PAUSE = Endpointer(pause_s=0.67), Endpointer(pause_s=1.5)
 _LONGEST_S = 25
-_LEAD_S = 0.3  # read before the first speech, and after the last
+_LEAD_S = 0.3  # read before the first speech and after the last, unless another voice is there
 _TAIL_S = 0.25  # the phrase itself may seem to go on this long after its end
 _SHORTEST_S = 0.12
 _PAUSE_S = 0.25  # between two stretches of speech in one command
@@ -41,45 +34,42 @@ class _Reading(NamedTuple):
 
 
 class CommandWindow:
-    """Open from a wake until its command has ended, or none has begun in time.
+    """Open from a wake until its last command has ended, or none has begun in time.
 
-    A pause of `pause_s` ends the command. If that is None, the words decide how long one must be.
+    A pause of `pause_s` ends a command. If that is None, the words decide how long one must be.
+    Another command may then begin within `follow_up_s`.
     """
 
     def __init__(
         self,
         wake: Candidate,
         history: History,
-        transcribe: Transcribe,
-        is_finished: IsFinished,
+        reader: CommandReader,
         timeout_s: float,
         pause_s: float | None,
+        follow_up_s: float,
     ) -> None:
-        self._wake, self._history = wake, history
-        self._transcribe, self._is_finished = transcribe, is_finished
-        self._deadline_s = wake.time_s + timeout_s
+        self._wake, self._history, self._reader = wake, history, reader
+        self._deadline_s, self._follow_up_s = wake.time_s + timeout_s, follow_up_s
         self._pause = Endpointer(pause_s) if pause_s else None
         self._readings: dict[tuple[float, float], _Reading] = {}  # by start and end
-        self._vad = Vad(SAMPLE_RATE, _RELEASE)
-        self._fed_s = self._origin_s = max(0, wake.start_s - 1)
-        self._speech = np.zeros(0, bool)  # from the origin on
-        self._counts_from = int((wake.end_s - self._origin_s) / FRAME_S)
+        self._talker = Talker(history, wake.start_s, wake.end_s)
+        self._since_s = wake.end_s  # earlier speech is done with
+        self._speech = np.zeros(0, bool)  # in the talker's frames
         self.open = True
 
-    def advance(self) -> Command | None:
+    def advance(self) -> Command | Timeout | None:
         """Take in what the history has gained."""
-        with one_thread():
-            _, speech = self._vad.feed(self._history.span(self._fed_s, self._history.now_s))
-        self._fed_s, self._speech = self._history.now_s, np.concatenate([self._speech, speech])
-        self._speech[: self._counts_from] = False
+        self._speech = self._talker.advance(self._since_s)
         if not self._speech.any():
-            self.open = self._origin_s + len(self._speech) * FRAME_S < self._deadline_s
-            return None
+            self.open = self._history.now_s < self._deadline_s
+            return None if self.open else Timeout(time=round(self._history.now_s, 2))
         too_long = len(self._speech) - self._speech.argmax() >= frames_in(_LONGEST_S)
         if not too_long and not self._has_ended():
             return None
-        command = self.read()
-        self.open = not command
+        if command := self.read():
+            self._deadline_s = self._history.now_s + self._follow_up_s
+            self.open = self._follow_up_s > 0
         return command
 
     def _has_ended(self) -> bool:
@@ -92,8 +82,8 @@ class CommandWindow:
 
     def _spans_s(self) -> list[tuple[float, float]]:
         """The start and end of each stretch of speech."""
-        found = Endpointer(_PAUSE_S).utterances(self._speech)
-        return [(self._origin_s + a * FRAME_S, self._origin_s + b * FRAME_S) for a, b, _ in found]
+        found, origin_s = Endpointer(_PAUSE_S).utterances(self._speech), self._talker.origin_s
+        return [(origin_s + a * FRAME_S, origin_s + b * FRAME_S) for a, b, _ in found]
 
     def correct(self, candidate: Candidate) -> None:
         """The trigger can fire before the last syllable, and then again, better, after it."""
@@ -111,7 +101,8 @@ class CommandWindow:
     def read(self, until_s: float = math.inf) -> Command | None:
         """The command in the speech so far, which is then forgotten."""
         said_s = self._said_s(until_s)
-        self._speech[:] = False
+        self._since_s, self._speech = self._history.now_s, np.zeros(0, bool)
+        self._talker.forget(self._since_s - 1)
         return self._reading(*said_s, until_s).command if said_s else None
 
     def _said_s(self, until_s: float) -> tuple[float, float] | None:
@@ -130,15 +121,18 @@ class CommandWindow:
         wake = self._wake
         # In one breath there is nowhere to cut, so the phrase is read too and its words dropped.
         joined = start_s < wake.end_s + _TAIL_S + _LEAD_S
-        from_s = max(0, (wake.start_s if joined else start_s) - _LEAD_S)
-        clip = self._history.span(from_s, min(end_s + _LEAD_S, until_s))
-        heard = self._transcribe(clip, wake.phrase.text if joined else "")
+        lead_s = 0 if self._talker.has_rival else _LEAD_S
+        from_s = max(0, wake.start_s - _LEAD_S if joined else start_s - lead_s)
+        clip = self._history.span(from_s, min(end_s + lead_s, until_s))
+        heard = self._reader.transcribe(clip, wake.phrase.text if joined else "")
         words = after_phrase(heard, wake.phrase.text, wake.end_s - from_s) if joined else heard
-        text, reading = "".join(word.word for word in words).strip(), _Reading(None, lambda: True)
+        text = self._reader.corrected("".join(word.word for word in words)).strip()
+        reading = _Reading(None, lambda: True)
         if bare(text):
             first_s = max(from_s + words[0].start, start_s)
             command = Command(text=text, start=round(first_s, 2), end=round(max(first_s, end_s), 2))
-            reading = _Reading(command, functools.cache(lambda: self._is_finished(clip, heard)))
+            is_finished = functools.cache(lambda: self._reader.is_finished(clip, heard))
+            reading = _Reading(command, is_finished)
         self._readings = {(start_s, end_s): reading}
         return reading
 

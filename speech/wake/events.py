@@ -15,3 +15,13 @@ class Command:
     text: str
     start: float
     end: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Timeout:
+    """No command began in time, so only the phrase is listened for again."""
+
+    time: float
+
+
+Event = Wake | Command | Timeout

@@ -2,34 +2,30 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
 
 from speech.audio.conversion import LiveInput
+from speech.audio.endpointing import check_pause
 from speech.audio.framing import Framer
-from speech.audio.reading import Recording
 from speech.audio.resampling import Samples
 from speech.engines.engine import Engine
-from speech.engines.scheduled import ScheduledEngine
-from speech.engines.settings import Decoding
+from speech.engines.settings import Decoding, listed
 from speech.errors import SpeechError
-from speech.formats.segments import Word
+from speech.formats.corrections import Corrections
 from speech.models.trigger.config import SAMPLE_RATE
-from speech.runtime.scheduler import Urgency
-from speech.transcribe import pipeline
-from speech.transcribe.options import Options, Selection
 from speech.wake.command import CommandWindow
 from speech.wake.confirmation import Confirmer
-from speech.wake.events import Command, Wake
-from speech.wake.hesitation import seems_finished
+from speech.wake.events import Event, Wake
 from speech.wake.history import History
+from speech.wake.reading import CommandReader
 from speech.wake.spotter import BLOCK, Candidate, Spotter, closing_blocks
 from speech.wake.triggers import Triggers
 
 _OVERLAP_S = 0.1  # that two phrases in a row may seem to have
-_PAUSES_S = (0.3, 10)  # a shorter one is found between any two words
+_LONGEST_WAIT_S = 600
 _SENSITIVITY_SPAN = 8.0  # in log-odds, from a sensitivity of 0 to one of 1
 
 State = Literal["idle", "listening", "awake", "transcribing"]
@@ -42,18 +38,27 @@ class WakeOptions:
     language: str = "en"  # of the commands
     pause_s: float | None = None  # that ends a command; None lets its words decide
     hotwords: Sequence[str] = ()
+    follow_up_s: float = 0  # for a further command to begin, with no phrase
+    corrections: Corrections = field(default_factory=Corrections)
 
     def __post_init__(self) -> None:
         if not 0 <= self.sensitivity <= 1:
             raise SpeechError(f"the sensitivity must be 0 to 1, not {self.sensitivity}")
-        if not 0 < self.timeout_s < math.inf:
+        if not 0 < self.timeout_s <= _LONGEST_WAIT_S:
             raise SpeechError(
-                f"the timeout must be a number of seconds above 0, not {self.timeout_s}"
+                f"the timeout must be above 0 and at most {_LONGEST_WAIT_S} seconds, "
+                f"not {self.timeout_s}"
             )
-        if self.pause_s is not None and not _PAUSES_S[0] <= self.pause_s <= _PAUSES_S[1]:
+        if not 0 <= self.follow_up_s <= _LONGEST_WAIT_S:
             raise SpeechError(
-                f"the pause must be {_PAUSES_S[0]} to {_PAUSES_S[1]} seconds, not {self.pause_s}"
+                f"the follow-up must be 0 to {_LONGEST_WAIT_S} seconds, not {self.follow_up_s}"
             )
+        check_pause(self.pause_s)
+
+    @property
+    def decoding(self) -> Decoding:
+        hotwords = [*listed(self.hotwords), *self.corrections.glossary.terms]
+        return Decoding(language=self.language, hotwords=hotwords)
 
 
 class WakeSession:
@@ -70,7 +75,7 @@ class WakeSession:
         sample_rate: int = SAMPLE_RATE,
     ) -> None:
         self._confirmer, self._options = confirmer, options
-        self._model = ScheduledEngine(engine, Urgency.LIVE) if engine else None
+        self._reader = engine and CommandReader(engine, options.decoding, options.corrections)
         self._bar = (0.5 - options.sensitivity) * _SENSITIVITY_SPAN
         self._spotters = []
         for model, phrases in triggers:
@@ -82,35 +87,39 @@ class WakeSession:
         self._history = History()
         self._window: CommandWindow | None = None
         self._woke_s = -math.inf
-        self.state: State = "listening"
         self.level_db = -math.inf
 
-    def feed(self, samples: Any) -> list[Wake | Command]:
+    @property
+    def state(self) -> State:
+        if self._reader and self._reader.busy:
+            return "transcribing"
+        return "awake" if self._window else "listening"
+
+    def feed(self, samples: Any) -> list[Event]:
         """The events that `samples`, (T,) or (T, channels), complete."""
         blocks = self._framer.feed(self._input.feed(samples))
         return [event for block in blocks for event in self._hear(block)]
 
-    def finish(self) -> list[Wake | Command]:
+    def finish(self) -> list[Event]:
         """The events that the end of the stream completes."""
         blocks = [*self._framer.feed(self._input.finish()), *closing_blocks(self._framer.rest)]
         events = [event for block in blocks for event in self._hear(block)]
         command = self._window.read() if self._window else None
         return [*events, command] if command else events
 
-    def _hear(self, block: Samples) -> list[Wake | Command]:
+    def _hear(self, block: Samples) -> list[Event]:
         self.level_db = 10 * math.log10(float(np.square(block).mean()) + 1e-12)
         self._history.add(block)
         candidates = [candidate for each in self._spotters for candidate in each.feed(block)]
-        events: list[Wake | Command | None] = []
+        events: list[Event | None] = []
         if self._window:
             events.append(self._window.advance())
             self._window = self._window if self._window.open else None
         for candidate in sorted(candidates, key=lambda candidate: -candidate.margin):
             events += self._consider(candidate)
-        self.state = "awake" if self._window else "listening"
         return [event for event in events if event]
 
-    def _consider(self, candidate: Candidate) -> list[Wake | Command | None]:
+    def _consider(self, candidate: Candidate) -> list[Event | None]:
         """Nothing, or the command that the candidate cuts short, and its wake."""
         window = self._window
         if candidate.start_s < self._woke_s:  # the same utterance again
@@ -126,38 +135,8 @@ class WakeSession:
             return []
         command = window.read(until_s=candidate.start_s - 0.2) if window else None
         self._woke_s = candidate.end_s - _OVERLAP_S
-        if self._model:
-            self._window = CommandWindow(
-                candidate,
-                self._history,
-                self._transcribe,
-                self._is_finished,
-                self._options.timeout_s,
-                self._options.pause_s,
-            )
+        if self._reader:
+            waits_s = self._options.timeout_s, self._options.pause_s, self._options.follow_up_s
+            self._window = CommandWindow(candidate, self._history, self._reader, *waits_s)
         time_s, score = round(candidate.time_s, 2), round(1 / (1 + math.exp(-odds)), 4)
         return [command, Wake(phrase=candidate.phrase.text, time=time_s, score=score)]
-
-    def _transcribe(self, samples: Samples, phrase: str) -> list[Word]:
-        assert self._model
-        self.state = "transcribing"
-        # Told of the phrase, Whisper writes it whole, and leaves no syllable of it in the command.
-        hint = f"{phrase[:1].upper()}{phrase[1:]}," if phrase else ""
-        options = Options(self._decoding(hint), Selection(vad=False))
-        recording = Recording(samples, SAMPLE_RATE)
-        transcript = next(pipeline.run(self._model, [recording], options)).result()
-        for warning in recording.warnings:
-            warning.log()
-        return [word for segment in transcript.segments for word in segment.words]
-
-    def _is_finished(self, samples: Samples, words: list[Word]) -> bool:
-        assert self._model
-        return seems_finished(self._model, samples, words, self._decoding("").language)
-
-    def _decoding(self, hint: str) -> Decoding:
-        assert self._model
-        engine, options = self._model.engine, self._options
-        prompt = engine.prompt_tail(hint)
-        return engine.resolve(
-            Decoding(language=options.language, hotwords=options.hotwords, initial_prompt=prompt)
-        )
