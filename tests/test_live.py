@@ -1,3 +1,4 @@
+import itertools
 import json
 import os
 import pty
@@ -6,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,12 +16,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import speech
-from speech.cli import dictate
 from speech.cli.captions import Captions
+from speech.cli.dictation import Dictation
+from speech.engines.auto import Auto
+from speech.transcribe.keeping_up import keeping_up
+from speech.transcribe.seams import after_known
 from speech.transcribe.stitching import continuation
 from tests.sounds import DATA, RATE, TEXTS, errors, melody, noise, silence, spoken
 
 DICTATE = [sys.executable, "-m", "speech", "dictate", "--model", "tiny", "--language", "en"]
+CUT_S = 0.78
 
 
 def follow(session, samples, block_s):
@@ -38,6 +44,12 @@ def unbroken(*names):
     """The sentences with the silence round each cut away."""
     loud = [np.flatnonzero(np.abs(spoken(name)) > 0.02) for name in names]
     return np.concatenate([spoken(n)[at[0] : at[-1]] for n, at in zip(names, loud, strict=True)])
+
+
+def hesitant(pause_s=0.9):
+    """A sentence with a pause after "A small boat"."""
+    river, cut = spoken("river"), round(CUT_S * RATE)
+    return np.concatenate([river[:cut], silence(pause_s), river[cut:]])
 
 
 def test_words_appear_and_become_final_while_the_speech_goes_on(recognizer):
@@ -64,6 +76,44 @@ def test_a_pause_makes_every_word_final(recognizer):
     assert (last.ends_sentence, session.speaking) == (True, False)
     assert session.transcript().text == TEXTS["river"]
     assert session.finish() == []
+
+
+def finals_of(recognizer, audio, **options):
+    session = recognizer.live(sample_rate=RATE, **options)
+    events = follow(session, audio, 0.25)
+    return session, [(at_s, event) for at_s, event in events if isinstance(event, speech.Final)]
+
+
+def test_a_hesitation_ends_no_sentence_and_holds_back_no_word(recognizer):
+    audio = np.concatenate([hesitant(), silence(2.5)])
+    session, finals = finals_of(recognizer, audio, language="en", pause_s=1.5)
+    assert "".join(final.text for _, final in finals).strip() == TEXTS["river"]
+    assert [final.text for _, final in finals if final.ends_sentence] == ["."]
+    assert session.transcript().segments[0].words[3].start == pytest.approx(CUT_S + 0.9, abs=0.2)
+    assert finals[-1][0] - finals[-2][0] >= 0.75  # only the full stop waits
+    assert session.transcript().text == TEXTS["river"]
+
+
+def test_a_word_that_is_timed_anew_is_not_doubled():
+    known = [speech.Word(" Hey", 0.2, 0.4, 1), speech.Word(" Joe.", 0.4, 0.7, 1)]
+    again = [speech.Word(" Hey,", 0.2, 0.6, 1), speech.Word(" Joe,", 1.9, 2.6, 1)]
+    more = [speech.Word(" Joe", 2.7, 3, 1)]
+    assert after_known(known, again + more) == (",", more)
+
+
+def test_the_first_sentence_in_another_language_is_not_translated(recognizer):
+    audio = np.concatenate([spoken("river"), silence(0.7), spoken("german")[: 4 * RATE]])
+    session, _ = finals_of(recognizer, audio, pause_s=1.5)
+    english, *german = session.transcript().segments
+    assert (english.text, {segment.language for segment in german}) == (TEXTS["river"], {"de"})
+
+
+def test_a_glossary_rewrites_events_and_transcript_across_a_hesitation(recognizer, tmp_path):
+    (tmp_path / "terms").write_text("boat was moving => boat drifted\nriver => Thames")
+    options = {"language": "en", "pause_s": 1.5, "glossary": tmp_path / "terms", "clean": True}
+    session, finals = finals_of(recognizer, hesitant(), **options)
+    assert [final.text.strip() for _, final in finals] == [session.transcript().text]
+    assert session.transcript().text == "A small boat drifted slowly down the Thames."
 
 
 def test_a_backlog_loses_nothing_and_takes_few_decodings(recognizer, monkeypatch):
@@ -153,8 +203,24 @@ def test_a_slow_machine_is_told_once(recognizer, monkeypatch, capsys, block_s, m
     ticks = iter(range(0, 1000, 2))
     monkeypatch.setattr(time, "monotonic", lambda: next(ticks))
     session = recognizer.live(sample_rate=RATE)
-    dictate._follow(session, [silence(block_s)] * 7, Captions(print), print, paced=True)
+    Dictation(session).follow([silence(block_s)] * 7, Captions(print), print, paced=True)
     assert capsys.readouterr().err.count("cannot keep up") == messages
+
+
+@pytest.mark.parametrize(
+    ("encoding_s", "language", "loaded", "kept"),
+    [(0.05, "English", ["base"], True), (0.5, None, ["base"], False), (0.5, "nl", [], True)],
+)
+def test_granite_is_taken_only_where_it_would_keep_up_and_is_not_loaded_to_find_out(
+    recognizer, monkeypatch, caplog, encoding_s, language, loaded, kept
+):
+    names, base = [], recognizer._engine
+    auto = Auto(lambda name: names.append(name) or base, base.device)
+    clock = SimpleNamespace(monotonic=itertools.count(step=encoding_s).__next__)
+    monkeypatch.setattr("speech.transcribe.keeping_up.time", clock)
+    assert keeping_up(auto, language, 1) is (auto if kept else base)
+    assert (names, "using Whisper base" in caplog.text) == (loaded, not kept)
+    assert keeping_up(base, language, 1) is base
 
 
 @pytest.mark.parametrize(
@@ -163,6 +229,7 @@ def test_a_slow_machine_is_told_once(recognizer, monkeypatch, capsys, block_s, m
         (["--raw", "16000", "--mic", "1"], "cannot go with --mic"),
         (["--raw", "16", "--input", DATA / "river.ogg"], "16 Hz, is not in"),
         (["--raw", "16000", "--input", "gone.raw"], "gone.raw: No such file"),
+        (["--hold", "f9", "--input", DATA / "river.ogg"], "--hold is for a microphone or a pipe"),
         (["-f", "srt"], "needs --output-dir"),
     ],
 )

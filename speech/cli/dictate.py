@@ -6,14 +6,15 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from speech.cli.arguments import add_runtime_arguments
+from speech.cli.arguments import add_runtime_arguments, number
 from speech.cli.autosave import Autosave
-from speech.cli.captions import Captions, captions
+from speech.cli.captions import captions
 from speech.cli.console import report
+from speech.cli.dictation import RATE, Dictation
 from speech.cli.outputs import add_output_arguments, formats_in, layout_in, replaceable
 from speech.cli.process import start_torch
 from speech.cli.program import Program
@@ -21,25 +22,31 @@ from speech.cli.recognition import add_recognition_arguments, engine_from, keywo
 from speech.cli.sources import add_source_arguments, recording_in
 from speech.engines.settings import TASKS
 from speech.errors import SpeechError
-from speech.formats.events import Final
 from speech.formats.transcript import EVERY_FORMAT, render
 from speech.provenance import Output, file_mark
 
 if TYPE_CHECKING:
     from speech.audio.reading import Recording
     from speech.audio.resampling import Samples
-    from speech.transcribe.live import LiveSession
+    from speech.keyboard.hold import HeldKey
+    from speech.keyboard.typist import Typist
 
-_RATE = 16_000
-_SLOW_STEP_S, _SLOW_STEPS = 1.0, 3  # so many steps this slow in a row are worth a message
+_PAUSE_S = 1.5  # longer than most hesitations; only a sentence's last mark waits for it
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_source_arguments(parser)
     add = add_recognition_arguments(parser).add_argument
-    add("--model", default="base", help="as for transcribe (default: base)")
+    add("--model", default="auto", help="as for transcribe (default: Granite if it keeps up)")
     add("--task", choices=TASKS, help="translate gives English")
     add("--initial-prompt", metavar="TEXT", help="text whose spellings and style to follow")
+    add = parser.add_argument_group("typing by voice").add_argument
+    add("--type", action="store_true", help="type into the window that has the focus")
+    add("--hold", metavar="KEY", help="listen only while it is down, such as f9 or ctrl_r")
+    pause = f"that ends a sentence (default: {_PAUSE_S})"
+    add("--pause", type=number(0.3, 10), default=_PAUSE_S, metavar="SECONDS", help=pause)
+    commands = 'obey "comma", "new paragraph", "scratch that" and their like, in English'
+    add("--spoken-punctuation", action="store_true", help=commands)
     add = add_output_arguments(parser, "txt", EVERY_FORMAT, "save the session there").add_argument
     add("--json", action="store_true", help="print one JSON object a line")
     add("--exec", metavar="PROGRAM", help="run it for each sentence, which is its standard input")
@@ -53,6 +60,8 @@ def run(args: argparse.Namespace) -> int:
     formats, recording = formats_in(args), recording_in(args)
     program = None if args.exec is None else Program(args.exec)
     is_file = recording is not None and not recording.arrives
+    if args.hold is not None and is_file:
+        raise SpeechError("--hold is for a microphone or a pipe, and --input names a file")
     stem = Path(args.input).stem if is_file else time.strftime("dictation-%Y-%m-%d-%H%M%S")
     marks = [file_mark(args.input if is_file else "-")]
     paths = [args.output_dir / f"{stem}.{kind}" for kind in formats if args.output_dir]
@@ -61,29 +70,53 @@ def run(args: argparse.Namespace) -> int:
     outputs = replaceable(wanted, {os.path.realpath(args.input)}) if is_file else wanted
     if wanted and not outputs:
         return 1
-    start_torch(args.threads)
-    from speech.transcribe.recognizer import Recognizer
-
-    session = Recognizer(engine_from(args)).live(sample_rate=_RATE, **options)
 
     def content(kind: str) -> str | bytes | None:
-        transcript = session.transcript()
+        transcript = dictation.transcript()
         return render(transcript, kind, layout_in(args), stem) if transcript.duration else None
 
     def on_sentence(text: str) -> None:
         if program:
             program.submit(text, "", wait=True)
 
-    # Stopping is how a microphone or a pipe ends. A file that is stopped is incomplete.
-    with (
-        Autosave(outputs, content) as saved,
-        _stopping(not is_file) as stop,
-        captions(args.json, on_sentence) as shown,
-    ):
-        _follow(
-            session, _blocks(recording, args.mic, stop), shown, saved.changed, paced=not is_file
-        )
+    with _keyboard(args) as (held, typist):
+        start_torch(args.threads)
+        from speech.transcribe.keeping_up import keeping_up
+        from speech.transcribe.live import WINDOW_S
+        from speech.transcribe.recognizer import Recognizer
+
+        recognizer = Recognizer(keeping_up(engine_from(args), args.language, WINDOW_S))
+        session = recognizer.live(sample_rate=RATE, pause_s=args.pause, **options)
+        session.warm_up()
+        dictation = Dictation(session, typist, spoken=args.spoken_punctuation)
+        # Stopping is how a microphone or a pipe ends. A file that is stopped is incomplete.
+        with (
+            Autosave(outputs, content) as saved,
+            _stopping(not is_file) as stop,
+            captions(args.json, on_sentence, retractions=args.spoken_punctuation) as shown,
+        ):
+            blocks = _blocks(recording, args.mic, stop)
+            if held:
+                blocks = held.gated(blocks, RATE, args.pause)
+                report(f"hold {args.hold} and speak")
+            dictation.follow(blocks, shown, saved.changed, paced=not is_file)
     return int((program is not None and not program.finish()) or len(outputs) < len(wanted))
+
+
+@contextlib.contextmanager
+def _keyboard(args: argparse.Namespace) -> Iterator[tuple["HeldKey | None", "Typist | None"]]:
+    """It is reached before the model loads, so that a refusal comes at once."""
+    from speech.keyboard.hold import HeldKey
+    from speech.keyboard.typist import Typist
+
+    with contextlib.ExitStack() as stack:
+        held = typist = None
+        if args.hold is not None:
+            held = stack.enter_context(contextlib.closing(HeldKey(args.hold)))
+        if args.type:
+            typist = Typist(held, erases=args.spoken_punctuation)
+            stack.callback(typist.close)
+        yield held, typist
 
 
 def _blocks(
@@ -92,62 +125,29 @@ def _blocks(
     from speech.audio.microphone import Microphone
 
     if recording is None:
-        yield from Microphone(mic, _RATE).blocks(stop)
+        yield from Microphone(mic, RATE).blocks(stop)
         return
-    yield from recording.blocks(_RATE, stop=stop)
+    yield from recording.blocks(RATE, stop=stop)
     for warning in recording.warnings:
         report(f"{recording.name}: warning: {warning}")
-
-
-def _follow(
-    session: "LiveSession",
-    blocks: Iterable["Samples"],
-    shown: Captions,
-    on_final: Callable[[], None],
-    *,
-    paced: bool,
-) -> None:
-    slow_steps = 0
-    for block in blocks:
-        started = time.monotonic()
-        events = session.feed(block)
-        spent_s = time.monotonic() - started
-        if any(isinstance(event, Final) for event in events):
-            on_final()
-        for event in events:
-            shown.add(event)
-        if not session.speaking:
-            shown.end_sentence()
-        # A much longer block came from a pipe that is faster than speech.
-        slow = spent_s > max(_SLOW_STEP_S, len(block) / _RATE / 2)
-        slow_steps = slow_steps + 1 if slow else 0
-        if paced and slow_steps == _SLOW_STEPS:
-            report(
-                f"this machine cannot keep up, so words come about every {spent_s:.0f} s; "
-                "no audio is lost, and a smaller --model is quicker"
-            )
-            paced = False
-    for event in session.finish():
-        shown.add(event)
-    shown.end_sentence()
 
 
 @contextlib.contextmanager
 def _stopping(gently: bool) -> Iterator[threading.Event]:
     """If `gently`, the first Ctrl-C or SIGTERM only sets the event. A second acts as usual."""
     stop = threading.Event()
-    usual = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    usual = {kind: signal.getsignal(kind) for kind in (signal.SIGINT, signal.SIGTERM)}
 
     def restore() -> None:
-        for number, handler in usual.items():
-            signal.signal(number, handler)
+        for kind, handler in usual.items():
+            signal.signal(kind, handler)
 
     def request(*_: object) -> None:
         restore()
         stop.set()
 
-    for number in usual if gently else ():
-        signal.signal(number, request)
+    for kind in usual if gently else ():
+        signal.signal(kind, request)
     try:
         yield stop
     finally:

@@ -143,10 +143,15 @@ class Recognizer:
             omit_missing=omit_missing,
         )
 
-    def live(self, *, sample_rate: int, **options: Unpack[Keywords]) -> LiveSession:
-        """Begin a session that is fed audio as it is spoken, and answers with words at once."""
+    def live(
+        self, *, sample_rate: int, pause_s: float | None = None, **options: Unpack[Keywords]
+    ) -> LiveSession:
+        """Begin a session that is fed audio as it is spoken, and answers with words at once.
+
+        A pause of `pause_s` ends a sentence; by default that is about half a second.
+        """
         model = ScheduledEngine(self._engine, Urgency.LIVE, options.get("cancel"))
-        return LiveSession(model, self._options(options), sample_rate)
+        return LiveSession(model, self._options(options), sample_rate, pause_s)
 
     def _options(self, keywords: Keywords) -> Options:
         check_keywords(keywords, ["sample_rate"], Keywords)
