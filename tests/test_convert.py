@@ -151,7 +151,7 @@ def test_cues_are_kept_unless_a_layout_is_asked_for(cli):
 
 def test_cues_that_are_still_too_fast_are_counted(cli, talk):
     assert cli("convert", talk, "-f", "srt")[2] == ""
-    assert "of 2 vtt cues are over 2 " in cli("convert", talk, "-f", "vtt", "--max-cps", "2")[2]
+    assert "1 of 2 vtt cues are over 3 " in cli("convert", talk, "-f", "vtt", "--max-cps", "3")[2]
 
 
 def test_channels_are_named_by_their_number(cli):

@@ -41,6 +41,7 @@ def glossary_of(folder, text=GLOSSARY):
         ("en", "Any fever, uh, chills, or sweats, um?", "Any fever, chills, or sweats?"),
         ("en", 'He said, "Um, go."', 'He said, "Go."'),
         ("en", "I, I, um, I think the the th- thing works.", "I think the thing works."),
+        ("en", "I, I'll say since it uh. got worse.", "I'll say since it got worse."),
         ("en", "It, it hurts. Do you, do you smoke?", "It hurts. Do you smoke?"),
         (
             "de",

@@ -5,8 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from speech import Segment, Word
+from speech import Segment, Transcript, Word
 from speech.formats.cues import Layout, cues
+from speech.formats.estimates import spread
+from speech.formats.subtitles import read_subtitles
+from speech.formats.writers import hasty_cues
 from speech.text.words import ends_sentence, unbreakable_parts
 from speech.transcribe.assembly import sentences
 
@@ -85,3 +88,54 @@ def test_each_line_of_a_right_to_left_cue_says_its_direction(text, leftwards):
     assert len(lines) > 1
     assert all((line[0] + line[-1] == "\u202b\u202c") == leftwards for line in lines)
     assert " ".join(line.strip("\u202b\u202c") for line in lines) == text
+
+
+def sentence(text, start, end, speaker=None):
+    return Segment(spread(f" {text}", start, end), speaker=speaker)
+
+
+def shown(*segments, **layout):
+    found = cues(segments, Layout(**layout))
+    return [(round(cue.start, 3), round(cue.end, 3), *cue.lines) for cue in found]
+
+
+def test_a_quick_cue_stays_up_until_it_is_read_or_two_frames_before_the_next():
+    quick = sentence("x" * 39 + ".", 0, 1)
+    assert shown(quick)[0][:2] == (0, 2)
+    assert shown(quick, max_cps=10)[0][:2] == (0, 4)
+    assert shown(quick, sentence("No.", 3, 3.2), max_cps=10, line_count=1)[0][:2] == (0, 2.916)
+
+
+def test_a_brief_answer_shares_a_cue_and_starts_its_own_line():
+    turns = sentence("Yes?", 0, 0.3, "Ann"), sentence("It is done.", 0.4, 1.5, "Bo")
+    assert shown(*turns) == [(0, 1.5, "Yes?", "It is done.")]
+
+
+def test_a_limit_that_cannot_be_met_shreds_no_sentence():
+    quick = sentence("This is how it always goes.", 0, 1), sentence("And so it is now.", 1, 2)
+    assert len(shown(*quick, max_cps=8, line_count=1, line_width=27)) == 2
+
+
+@given(
+    st.lists(
+        st.tuples(st.integers(1, 20), st.floats(0.15, 0.6), st.floats(0, 2), st.sampled_from("AB")),
+        min_size=1,
+    ),
+    st.sampled_from(["srt", "vtt", "ass"]),
+)
+def test_cues_keep_their_gaps_and_every_word_and_the_hasty_are_counted(shapes, kind):
+    segments, at_s = [], 0
+    for count, word_s, pause_s, speaker in shapes:
+        segments.append(sentence(" ".join(["word"] * count), at_s, at_s + count * word_s, speaker))
+        at_s += count * word_s + pause_s
+    written = read_subtitles(Transcript(tuple(segments), "en", at_s).render(kind)).cues
+    said = [(it.speaker, word) for cue in written for it in cue.said for word in it.text.split()]
+    assert said == [(it.speaker, "word") for it in segments for _ in it.words]
+    texts = {}
+    for cue in written:
+        texts.setdefault((cue.start, cue.end), []).extend(cue.lines)
+    assert all(b[0] - a[1] >= 0.083 for a, b in itertools.pairwise(texts))
+    if kind != "srt":
+        needs_s = (max(5 / 6, len(" ".join(lines)) / 20) for lines in texts.values())
+        hasty = sum(b - a < need - 1e-6 for (a, b), need in zip(texts, needs_s, strict=True))
+        assert hasty_cues(segments, [kind], Layout()).partition(" ")[0] == str(hasty or "")

@@ -23,7 +23,7 @@ _COMFORTABLE_S, _LONGEST_S = 1.0, 7.0  # a briefer cue stays up into the pause a
 _PAUSE_S = 1.0  # segments further apart never share a cue
 _PASSAGE_S = 30  # is laid out at once; a longer one delays the first cue of a stream
 # Costs. A higher one for haste mends more cues, and cuts more sentences in odd places.
-_HASTE, _HASTE_PER_S = 4.0, 6.0
+_HASTE, _HASTE_PER_S, _UNEVEN_HASTE = 8.0, 6.0, 60.0
 _JOIN, _CLAUSE_CUT, _WORD_CUT = 1.0, 1.0, 3.0
 # libass sets every line from left to right unless told otherwise. That puts Arabic's final stop at
 # the wrong end, and its phrases round a Latin name in the wrong order. This embedding mends both.
@@ -110,7 +110,7 @@ def _laid_out(passage: Sequence[Segment], next_s: float, layout: Layout) -> list
             joins += stop - 1 > first and not cuts[stop - 1]
             needed_s = max(SHORTEST_S, characters / layout.max_cps)
             lack_s = needed_s + _GAP_S + layout.tick_s - (starts_s[stop] - starts_s[first])
-            haste = _HASTE + _HASTE_PER_S * lack_s * (1 + lack_s) if lack_s > 0 else 0
+            haste = _haste_cost(lack_s, needed_s)
             # The square makes the parts of a long sentence even.
             fullness = (characters / layout.line_width / layout.line_count) ** 2
             cost = (
@@ -124,6 +124,13 @@ def _laid_out(passage: Sequence[Segment], next_s: float, layout: Layout) -> list
         found.append(Cue(starts_s[first], words[stop - 1].word.end, parts, needed_s))
         stop = first
     return found[::-1]
+
+
+def _haste_cost(lack_s: float, needed_s: float) -> float:
+    """Cutting an evenly hasty passage finer gains nothing, so a hopeless limit shreds no cue."""
+    if lack_s <= 0:
+        return 0
+    return _HASTE + lack_s * (_HASTE_PER_S + _UNEVEN_HASTE * lack_s / needed_s)
 
 
 def _cut_cost(before: _Placed, after: _Placed) -> float:

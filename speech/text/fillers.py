@@ -118,6 +118,8 @@ def _stutters(words: Sequence[_Word], language: str) -> list[bool]:
         marks[at] |= is_cut and following.key.startswith(word.key)
         before = words[at - 1] if at else None
         opens = not before or bool(before.closing) or before.key in ("and", "but", "so", "or")
+        is_begun = following.key.startswith(f"{word.key}'") and not word.stop  # "I, I'll"
+        marks[at] |= is_begun and _has(_NEVER_TWICE, language, word) and (opens or not word.closing)
         for size in range(1, _LONGEST_REPEAT + 1):
             first, second = words[at : at + size], words[at + size : at + 2 * size]
             if [it.key for it in first] != [it.key for it in second] or any(w.stop for w in first):
@@ -144,6 +146,8 @@ def _without(
         after = words[places[-1] + 1] if places[-1] + 1 < len(words) else None
         opens = not before or bool(run[0].opening) or ends_sentence(str(before), language=language)
         stop = next((word.stop for word in reversed(run) if word.stop), "")
+        if stop == "." and after and after.letters[:1].islower():  # the sentence goes on
+            stop = ""
         if after and not stop:
             after.opening = run[0].opening + after.opening
         if after and not before:
