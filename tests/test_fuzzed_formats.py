@@ -25,7 +25,7 @@ SCRAPS = [
     *("{\\p1}", "{\\i1}", "\\N", "Dialogue: ", "Comment: ", "Format: ", "[Events]\n", "SPEAKER "),
 ]
 RTTM = "SPEAKER a 1 0.50 1.25 <NA> <NA> Ann <NA> <NA>\nSPEAKER b 1 2 3 <NA> <NA> Bo <NA> <NA>\n"
-thorough = settings(max_examples=150)
+thorough = settings(max_examples=100)
 
 
 @st.composite

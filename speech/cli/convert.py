@@ -33,11 +33,15 @@ from speech.text.languages import language_code, language_name
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("files", nargs="+", type=Path, metavar="FILE", help="JSON, SRT, VTT or ASS")
+    add("files", nargs="+", type=_input, metavar="FILE", help="JSON, SRT, VTT or ASS; - is stdin")
     add("--speaker-names", metavar="A,B", help="in order of appearance, or of channels")
     add("--language", help="of the text, if the file does not say (default: detected)")
     add_correction_arguments(parser)
     add_output_arguments(parser, "txt", EVERY_FORMAT)
+
+
+def _input(name: str) -> Path:
+    return Path("/dev/stdin" if name == "-" else name)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -1,7 +1,6 @@
 """The flags that say how and where a transcript is written."""
 
 import argparse
-import os
 import sys
 import tempfile
 from collections.abc import Callable, Container, Iterable, Sequence
@@ -14,7 +13,7 @@ from speech.errors import SpeechError
 from speech.formats.cues import LINE_COUNT, LINE_WIDTH, MAX_CPS, Layout
 from speech.formats.segments import Segment
 from speech.formats.writers import FORMATS, hasty_cues
-from speech.provenance import Output
+from speech.provenance import Output, sort_out
 
 
 class _Repeated(argparse.Action):
@@ -107,25 +106,14 @@ def report_hasty_cues(
 
 def save(output: Output, content: str | bytes, source: str) -> None:
     try:
-        with output.replacing() as partial:
-            partial.write_bytes(content.encode() if isinstance(content, str) else content)
+        output.write(content.encode() if isinstance(content, str) else content)
     except OSError as error:
         raise SpeechError(f"{source}: cannot write {output.path}: {error.strerror}") from error
 
 
 def replaceable(outputs: Sequence[Output], inputs: Container[str] = ()) -> list[Output]:
-    """Those that may be written. The others are named. `inputs` are real paths.
-
-    Beside another recording's output none may, since the two would then pass for one set.
-    """
-    clashes = [
-        f"{it.path}: this output would replace an input"
-        if os.path.realpath(it.path) in inputs
-        else it.clash()
-        for it in outputs
-    ]
-    for clash in filter(None, clashes):
+    """Those that may be written. The others are named. `inputs` are real paths."""
+    free, clashes = sort_out(outputs, inputs)
+    for clash in clashes:
         report(clash)
-    if any(clash and output.is_foreign for output, clash in zip(outputs, clashes, strict=True)):
-        return []
-    return [output for output, clash in zip(outputs, clashes, strict=True) if not clash]
+    return free
