@@ -1,4 +1,4 @@
-"""Features and forced alignment against torchaudio's, wherever that loads."""
+"""Features and forced alignment against torchaudio's."""
 
 import pytest
 import torch
@@ -10,12 +10,8 @@ from speech.decoding.ctc import BLANK, best_path
 from speech.models.parakeet.features import LogMel
 from speech.nn.batches import padded
 from speech.transcribe.speakers.embedding import filter_banks
+from tests.oracles import COMPILED, torchaudio
 from tests.sounds import RATE, noise, spoken
-
-try:
-    import torchaudio
-except (ImportError, OSError) as error:  # its wheel needs CUDA's libraries
-    pytest.skip(f"torchaudio does not load: {error}", allow_module_level=True)
 
 SLANEY = {"norm": "slaney", "mel_scale": "slaney"}
 SAMPLES = torch.from_numpy(spoken("river") + noise(9, 0.01)[: len(spoken("river"))])
@@ -48,6 +44,7 @@ def test_kaldi_s_filter_banks():
     torch.testing.assert_close(filter_banks(SAMPLES, as_3d_speaker=True), theirs, atol=2e-3, rtol=0)
 
 
+@pytest.mark.skipif(not COMPILED, reason="torchaudio's compiled part does not load")
 @given(st.lists(st.lists(st.integers(1, 4), min_size=1, max_size=8), min_size=1, max_size=4))
 def test_forced_alignment_of_a_padded_batch(texts):
     torch.manual_seed(sum(map(sum, texts)))

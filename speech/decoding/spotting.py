@@ -52,7 +52,8 @@ class Spotter:
                 node = self._root
                 for byte in _letters(form.encode(errors="ignore")):
                     node = node.children.setdefault(byte, _Node())
-                node.endings.append((hotword, bonus - cost))
+                if node is not self._root:
+                    node.endings.append((hotword, bonus - cost))
 
     def search(self, frames: Sequence[Candidates]) -> tuple[list[int], list[Spot]]:
         """The token of each frame, and where those spell hotwords."""
@@ -63,9 +64,9 @@ class Spotter:
             costs = [(token, cost) for token, cost in costs if cost > -_MOST_BONUS]
             best = candidates[0][0]
             if self._spellings[best] and not self._continues(best):
-                free = max(free, *self._finished(inside, frame, best), free, key=_score)
+                free = max([free, *self._finished(inside, best)], key=_score)
             inside = self._advanced(inside, free._replace(first=frame), costs)
-        free = max(free, *self._finished(inside, len(frames), BLANK), free, key=_score)
+        free = max([free, *self._finished(inside, BLANK)], key=_score)
         tokens = [candidates[0][0] for candidates in frames]
         for spot, own in free.spots:
             tokens[spot.first : spot.first + len(own)] = own
@@ -78,7 +79,7 @@ class Spotter:
         for (node, last), path in [*inside.items(), ((self._root, BLANK), free)]:
             for token, cost in costs:
                 spelling, score = self._spellings[token], path.score + cost
-                if node is self._root and (not _letters(spelling) or self._continues(token)):
+                if path is free and (spelling[:1] in b"-" or self._continues(token)):
                     continue
                 after = node if token == last else _walk(node, spelling)
                 if (
@@ -89,7 +90,7 @@ class Spotter:
         return grown
 
     def _finished(
-        self, inside: dict[tuple[_Node, int], _Path], frame: int, following: int
+        self, inside: dict[tuple[_Node, int], _Path], following: int
     ) -> Iterator[_Path]:
         """A hotword ends only where the best path starts a word or writes a mark."""
         for (node, last), path in inside.items():

@@ -177,7 +177,7 @@ class GraniteEngine(Engine[GraniteClip]):
 
 def _respelled(pieces: list[_Piece], spot: Spot) -> list[_Piece]:
     """With the hotword as the user wrote it. Its words share the frames of the model's."""
-    places = [at for at, piece in enumerate(pieces) if spot.first <= piece.first <= spot.last]
+    places = [at for at, piece in enumerate(pieces) if spot.first <= piece.last and piece.first <= spot.last]
     own = pieces[places[0] : places[-1] + 1]
     heard, written = "".join(piece.text for piece in own), spot.hotword
     if written.islower() and heard.lstrip()[:1].isupper():  # as at the start of a sentence
@@ -186,7 +186,7 @@ def _respelled(pieces: list[_Piece], spot: Spot) -> list[_Piece]:
         return pieces
     texts = [" " + word for word in written.split()]
     texts[0] = texts[0] if heard[0].isspace() else texts[0].lstrip()
-    edges = np.linspace(spot.first, spot.last + 1, len(texts) + 1).astype(int).tolist()
+    edges = np.linspace(own[0].first, own[-1].last + 1, len(texts) + 1).astype(int).tolist()
     log_prob = fmean(piece.log_prob for piece in own)
     new = [
         _Piece(text, first, max(first, stop - 1), log_prob)

@@ -1,0 +1,83 @@
+"""Which model gets a clip. A random Granite stands in for the real one, and `tiny` for `base`."""
+
+import numpy as np
+import pytest
+
+import speech
+from speech.engines import loading
+from speech.engines.scheduled import ScheduledEngine
+from speech.models import hub
+from speech.models.downloads import DownloadError
+from tests.granites import random_checkpoint
+from tests.sounds import RATE, TEXTS, errors, silence, spoken
+
+
+@pytest.fixture(scope="module")
+def granite(tmp_path_factory):
+    return random_checkpoint(tmp_path_factory.mktemp("granite"))
+
+
+@pytest.fixture
+def asked(monkeypatch, granite, tiny_folder):
+    """The names that were looked for."""
+    names = []
+
+    def find_folder(name, _):
+        names.append(name)
+        return {"granite": granite, "base": tiny_folder}[name]
+
+    monkeypatch.setattr(hub, "find_folder", find_folder)
+    return names
+
+
+def writers(transcript):
+    return [*dict.fromkeys(segment.model for segment in transcript.segments)]
+
+
+@pytest.mark.parametrize(
+    ("options", "loaded"),
+    [
+        ({}, ["base", "granite"]),
+        ({"language": "English"}, ["granite"]),
+        ({"language": "nl"}, ["base"]),
+        ({"task": "translate"}, ["base"]),
+        ({"language": "en", "initial_prompt": "Good morning."}, ["base"]),
+    ],
+)
+def test_only_what_is_used_is_loaded(asked, granite, options, loaded):
+    transcript = speech.load().transcribe(spoken("river"), sample_rate=RATE, **options)
+    assert asked == loaded
+    assert writers(transcript) == [str(granite) if "granite" in loaded else "tiny"]
+
+
+def test_a_change_of_language_changes_the_model(asked, granite, tiny_folder, monkeypatch):
+    monkeypatch.setattr("speech.engines.auto.LANGUAGES", ("de",))
+    samples = np.concatenate([spoken("river"), silence(3), spoken("german")])
+    transcript = speech.load().transcribe(samples, sample_rate=RATE)
+    assert writers(transcript) == ["tiny", str(granite)]
+    assert errors(TEXTS["river"], transcript.segments[0].text) == 0
+    assert transcript.model == f"{granite}, tiny@{tiny_folder.name}"
+
+
+def test_whispers_flags_and_the_batch_size_reach_the_models(asked):
+    auto = loading.load_engine("auto", skip_padding=False, batch_size=5)
+    ScheduledEngine(auto).warm_up()
+    assert asked == ["base", "granite"]
+    assert [engine.fixed_batch_size for engine in auto._engines.values()] == [5, 5]
+    assert not auto._engines["base"]._skip_padding
+
+
+def test_without_a_network_base_does_it_all_and_says_so_once(monkeypatch, tiny_folder, caplog):
+    def find_folder(name, _):
+        if name == "granite":
+            raise DownloadError(name, "no network")
+        return tiny_folder
+
+    monkeypatch.setattr(hub, "find_folder", find_folder)
+    recognizer = speech.load()
+    for language in (None, "en"):
+        transcript = recognizer.transcribe(spoken("river"), sample_rate=RATE, language=language)
+        assert errors(TEXTS["river"], transcript.text) == 0
+    (message,) = caplog.messages
+    assert "using Whisper base" in message
+    assert "no network" in message
