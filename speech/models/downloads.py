@@ -78,7 +78,7 @@ def _download(repository: str, revision: str, choose: Chooser, *, or_main: bool)
     import huggingface_hub as hub
 
     try:
-        listing = hub.model_info(repository, revision=revision, timeout=_TIMEOUT_S)
+        listing = hub.HfApi().model_info(repository, revision=revision, timeout=_TIMEOUT_S)
     except hub.errors.HfHubHTTPError as error:
         if or_main and revision != "main" and error.response.status_code == _NOT_FOUND:
             return _download(repository, "main", choose, or_main=False)
