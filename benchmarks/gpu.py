@@ -89,7 +89,7 @@ def main() -> None:
     parser.add_argument("audio", nargs="*", type=Path, help="speech, which is joined and repeated")
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--minutes", type=float, default=60)
-    parser.add_argument("--model", default="parakeet")
+    parser.add_argument("--model", default="auto")
     parser.add_argument("--whisper", default="turbo", help="the size to set beside faster-whisper")
     parser.add_argument("--peer-model", help="its name or folder there (default: the same)")
     parser.add_argument("--no-tests", action="store_true")

@@ -15,7 +15,9 @@ INVENTED = ("onword", "thinkengine")
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sets", nargs="+", type=Path, help="folders with a manifest.jsonl")
-    parser.add_argument("--models", nargs="+", default=["base", "parakeet", "small", "turbo"])
+    parser.add_argument(
+        "--models", nargs="+", default=["granite", "base", "parakeet", "small", "turbo"]
+    )
     parser.add_argument("--threads", type=int, default=2)
     args = parser.parse_args()
 

@@ -1,4 +1,4 @@
-"""Time `speech` beside faster-whisper, as whole processes on an idle machine, both told English."""
+"""Time `speech` beside faster-whisper, as whole processes on an idle machine."""
 
 import argparse
 import os
@@ -12,11 +12,12 @@ from benchmarks.processes import OURS, Run, manifest, measure, peer, run, score
 ROOT = Path(__file__).parent.parent
 # The programs of each row. Any that is not a model of ours is a setting of the peer.
 WORK = {
-    "short": ["base", "parakeet", "greedy"],
-    "joined": ["base", "parakeet", "batched", "defaults"],
-    "clips": ["base", "parakeet", "greedy"],
+    "short": ["auto", "base", "parakeet", "greedy"],
+    "joined": ["auto", "base", "parakeet", "batched", "defaults"],
+    "clips": ["auto", "base", "parakeet", "greedy"],
 }
 MODELS = {
+    "auto": [],
     "base": ["--model", "base"],
     "parakeet": ["--model", "parakeet"],
     "parakeet-float32": ["--model", "parakeet", "--precision", "float32"],
@@ -45,7 +46,7 @@ def compare(name: str, args: argparse.Namespace, scratch: Path) -> None:
     }
     runs: dict[str, list[Run]] = {label: [] for label in commands}
     for label, command in commands.items():
-        command += ["--language", "en"]
+        command += ["--language", "en"] * args.told
         if not args.warm:
             measure(command, list(SHORT), scratch / label, args.threads)
     # Taking turns spreads the machine's slow spells over all of them.
@@ -74,6 +75,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--only", nargs="+", choices=[*WORK, "listen"], default=[*WORK, "listen"])
     parser.add_argument("--programs", nargs="+", help=f"{', '.join(MODELS)} or the peer's settings")
+    parser.add_argument("--told", action="store_true", help="name the language, English")
     parser.add_argument("--warm", action="store_true", help="skip the runs that fill the caches")
     parser.add_argument("--no-avx512", action="store_true", help="nor VNNI; needs a C compiler")
     args = parser.parse_args()

@@ -12,7 +12,7 @@ from speech.engines import loading
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("audio", nargs="+", type=Path)
-    parser.add_argument("--models", nargs="+", default=["base", "parakeet"])
+    parser.add_argument("--models", nargs="+", default=["auto", "base", "parakeet"])
     parser.add_argument("--speakers")
     args = parser.parse_args()
     for model in args.models:

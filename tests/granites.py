@@ -12,7 +12,7 @@ real_weights = pytest.mark.skipif(
 )
 KANA = "\u306d\u3053"  # "neko"
 BYTES = [f"<0x{byte:02X}>" for byte in "\u732b".encode()]  # the same word as one character
-WORDS = [" on", "ward", "word", " us", " US", " Kim"]
+WORDS = [" on", " On", "ward", "word", " us", " US", " Kim"]
 PIECES = ["<unk>", "<|nospeech|>", *" abcdefghijklmnopqrstuvwxyzADKO.,'", *KANA, *BYTES, *WORDS]
 
 

@@ -14,6 +14,7 @@ from benchmarks import pretend_gpu
 from benchmarks.random_models import LETTERS, birnn, read_whisper, save_whisper, sound
 from speech.decoding import stepping
 from speech.decoding.hotwords import HotwordScorer, trie
+from speech.engines.granite import GraniteEngine
 from speech.engines.parakeet import ParakeetEngine
 from speech.engines.settings import Decoding
 from speech.engines.whisper import WhisperEngine
@@ -72,6 +73,18 @@ class Agreement:
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
         self.enterContext(mock.patch.dict(os.environ, SPEECH_CACHE=str(self.folder)))
         self.enterContext(mock.patch.object(stepping, "_do_without_graphs", self.fail))
+
+    def test_granite(self):
+        pytest.importorskip("transformers")
+        from tests.granites import random_checkpoint
+
+        folder, clips = random_checkpoint(self.folder), [sound(30_000), sound(9000, 1)]
+        kinds = (self.device, torch.float32), (self.device, torch.float16), (CPU, torch.float32)
+        engines = [GraniteEngine(folder, *kind) for kind in kinds]
+        batches = [engine.encode([clip.numpy() for clip in clips]) for engine in engines]
+        for batch in batches:
+            for found, expected in zip(batch, batches[-1], strict=True):
+                close(found.log_probs, expected.log_probs, 0.1)
 
     def test_parakeet(self):
         pytest.importorskip("transformers")

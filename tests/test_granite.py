@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import speech
-from speech.engines.granite import GraniteClip, GraniteEngine
+from speech.engines.ctc_words import Lattice
+from speech.engines.granite import GraniteEngine
 from speech.engines.settings import Decoding
 from tests.granites import BYTES, KANA, PIECES, random_checkpoint, real_weights
 from tests.sounds import RATE, TEXTS, errors, joined, melody, noise
@@ -28,7 +29,7 @@ def heard(engine, frames, *hotwords):
         for piece, score in (frame if isinstance(frame, dict) else {frame: 0}).items():
             row[PIECES.index(piece)] = score
     tokens = np.argsort(-scores, 1, stable=True)[:, :16]
-    clip = GraniteClip(tokens, np.take_along_axis(scores, tokens, 1), np.zeros(8 * len(frames)))
+    clip = Lattice(tokens, np.take_along_axis(scores, tokens, 1), np.zeros(8 * len(frames)))
     return engine.decode([clip], [Decoding(language="en", hotwords=hotwords)])[0].words
 
 
@@ -39,6 +40,22 @@ def text(engine, frames, *hotwords):
 def test_repeats_merge_and_control_tokens_write_nothing(engine):
     frames = ["<|nospeech|>", " on", " on", BLANK, " on", "ward", BLANK, "."]
     assert text(engine, frames) == " on onward."
+
+
+@pytest.mark.parametrize(
+    ("frames", "expected"),
+    [
+        ([" Kim", {".": -0.5}, BLANK, {".": -0.1}], " Kim."),
+        ([" Kim", ".", BLANK, ".", BLANK, "."], " Kim..."),
+        ([" Kim", {".": -0.1}, {" on": -0.4, " On": -1.2}], " Kim. On"),
+        ([" Kim", {".": -0.7}, {" on": 0, " On": -6}], " Kim on"),
+        ([" Kim", ",", {" On": -0.3, " on": -1.5}], " Kim, on"),
+        ([" on", ",", " Kim"], " on, Kim"),
+        ([" ", "a", ".", "m", ".", " on"], " a.m. on"),
+    ],
+)
+def test_marks_and_capitals_agree(engine, frames, expected):
+    assert text(engine, frames) == expected
 
 
 def test_a_character_in_bytes_is_one_word(engine):
