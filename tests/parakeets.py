@@ -11,7 +11,8 @@ real_weights = pytest.mark.skipif(
     not os.environ.get("SPEECH_TEST_PARAKEET"), reason="set SPEECH_TEST_PARAKEET=1"
 )
 CYRILLIC = "\u0434\u0430"  # "da"
-PIECES = ["<unk>", *" abcdefghijklmnopqrstuvwxyzAD.", *CYRILLIC, "<blank>"]
+GREEK = "\u03b1"
+PIECES = ["<unk>", *" abcdefghijklmnopqrstuvwxyzAD.", *CYRILLIC, GREEK, "<blank>"]
 WIDTH = len(PIECES) + 5  # the logits of the tokens, and of the durations
 
 

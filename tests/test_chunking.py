@@ -161,6 +161,11 @@ def test_skipped_speech_is_noticed():
     assert checking.has_skipped(said("some words here " * 2, 2.7), all_speech(4.5))
 
 
+def test_cyrillic_words_get_no_more_time_than_latin_ones():
+    for word in ("slovo ", "\u0441\u043b\u043e\u0432\u043e "):
+        assert checking.has_skipped(said(word * 8, pace=0.75), all_speech(6))
+
+
 def test_stitching_keeps_the_words_that_the_second_chunk_skipped():
     assert text(stitch(said("a b c d", pace=1), said("e", 4, pace=1), 2, 4)) == "a b c d e"
 

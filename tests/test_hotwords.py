@@ -43,7 +43,7 @@ def test_absent_hotwords_change_nothing(model):
 
 
 def test_a_hotword_is_spelled_as_given_and_its_bonus_is_not_confidence():
-    heard = speech.load().transcribe(DATA / "wake.ogg", language="en", hotwords=["kitchin"])
+    heard = speech.load("base").transcribe(DATA / "wake.ogg", language="en", hotwords=["kitchin"])
     assert words(heard.text) == ["hey", "kitchin"]
     assert 0 < heard.segments[0].words[1].probability < 1
 

@@ -14,12 +14,12 @@ from tests.sounds import DATA, RATE, TEXTS, errors, joined, melody, noise
 
 @pytest.fixture(scope="module")
 def hybrid():
-    return speech.load(device="cpu")
+    return speech.load("base", device="cpu")
 
 
 @pytest.fixture(scope="module")
 def plain(hybrid):
-    return speech.load(device="cpu", ctc=False)
+    return speech.load("base", device="cpu", ctc=False)
 
 
 def altering(monkeypatch, engine, change):
@@ -39,7 +39,7 @@ def altering(monkeypatch, engine, change):
 def test_only_the_encoder_that_it_was_trained_on_gets_the_head(hybrid, recognizer, tmp_path):
     assert isinstance(hybrid._engine, CtcTimedEngine)
     assert not isinstance(recognizer._engine, CtcTimedEngine)
-    assert not isinstance(speech.load(ctc=False)._engine, CtcTimedEngine)
+    assert not isinstance(speech.load("base", ctc=False)._engine, CtcTimedEngine)
     folder = shutil.copytree(find_checkpoint("base"), tmp_path / "tuned")
     weights = safetensors.torch.load_file(folder / "model.safetensors")
     weights["model.encoder.layers.5.fc2.bias"] = weights["model.encoder.layers.5.fc2.bias"] + 0.01
@@ -81,7 +81,7 @@ def test_noise_and_music_give_no_words(hybrid, vad):
 
 
 def test_a_model_in_use_is_not_loaded_again(hybrid, plain):
-    assert speech.load(device="cpu")._engine is hybrid._engine
+    assert speech.load("base", device="cpu")._engine is hybrid._engine
     assert plain._engine is hybrid._engine.whisper
 
 

@@ -15,7 +15,7 @@ from speech.engines.parakeet import ParakeetClip
 from speech.engines.settings import Decoding
 from speech.formats.segments import Word
 from speech.transcribe.unclear import UnclearSpeech
-from tests.parakeets import CYRILLIC, PIECES, WIDTH, random_checkpoint, real_weights
+from tests.parakeets import CYRILLIC, GREEK, PIECES, WIDTH, random_checkpoint, real_weights
 from tests.sounds import DATA, RATE, TEXTS, melody, noise, spoken
 
 
@@ -31,12 +31,12 @@ def engine(tmp_path_factory):
 
 
 def clip(text, runner_up="", behind=0):
-    """A frame for each letter, where "_" is the blank. `behind` is in nats."""
+    """A frame for each letter, where "_" is the blank and "?" unknown. `behind` is in nats."""
     frames = torch.zeros(len(text), WIDTH)
     frames[:, len(PIECES) + 1] = 1  # every step lasts a frame
     for letters, logit in ((runner_up, 30 - behind), (text, 30)):
         for frame, letter in enumerate(letters):
-            frames[frame, PIECES.index("<blank>" if letter == "_" else letter)] = logit
+            frames[frame, PIECES.index({"_": "<blank>", "?": "<unk>"}.get(letter, letter))] = logit
     return ParakeetClip(frames)
 
 
@@ -68,6 +68,18 @@ def test_words_have_the_times_and_probabilities_of_their_tokens(engine):
 )
 def test_a_hotword_wins_only_where_it_fits(engine, said, runner_up, behind, expected):
     assert text(decoded(engine, clip(said, runner_up, behind), hotwords=["kat"])) == expected
+
+
+def test_a_hotword_goes_without_an_accent_that_the_model_lacks(engine):
+    assert text(decoded(engine, clip(" cat", " kat", 3), hotwords=["k\u00e4t"])) == " kat"
+
+
+def test_the_unknown_token_ends_a_greek_word_with_a_sigma(engine):
+    said, expected = f" {GREEK}? {GREEK}", f" {GREEK}\u03c2 {GREEK}"
+    assert text(decoded(engine, clip(said), "el")) == expected
+    assert text(decoded(engine, clip(" a? a"))) == " a a"
+    nearly = clip(said.replace("?", "_"), said, 3)
+    assert text(decoded(engine, nearly, "el", hotwords=[f"{GREEK}\u03c2"])) == expected
 
 
 def test_each_clip_of_a_batch_has_its_own_hotwords_and_language(engine):

@@ -89,9 +89,7 @@ class Spotter:
                     grown[after, token] = path._replace(score=score, tokens=(*path.tokens, token))
         return grown
 
-    def _finished(
-        self, inside: dict[tuple[_Node, int], _Path], following: int
-    ) -> Iterator[_Path]:
+    def _finished(self, inside: dict[tuple[_Node, int], _Path], following: int) -> Iterator[_Path]:
         """A hotword ends only where the best path starts a word or writes a mark."""
         for (node, last), path in inside.items():
             for hotword, bonus in node.endings if last != following or last == BLANK else ():

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from statistics import fmean
+from unicodedata import normalize
 
 import torch
 from torch import Tensor
@@ -168,13 +169,15 @@ class ParakeetEngine(Engine[ParakeetClip]):
     def _trie(self, phrases: Sequence[str]) -> Tensor:
         spellings = []
         for phrase in phrases:
-            forms = phrase, phrase[:1].upper() + phrase[1:], phrase.lower()
-            known = [(tokens, _HOTWORD_BONUS) for tokens in map(self._spelling, forms) if tokens]
+            # A letter that it lacks, such as Russian's capital yo, is written without its accent.
+            plain = "".join(c if c in self._letters else normalize("NFD", c)[0] for c in phrase)
+            forms = map(self._spelling, (plain, plain[:1].upper() + plain[1:]))
+            known = [(tokens, _HOTWORD_BONUS) for tokens in forms if tokens]
             if not known:
                 raise SpeechError(
                     f"Parakeet has no letters to write the hotword {phrase!r}; Whisper has them all"
                 )
-            spellings += known[:2]
+            spellings += known
         return trie(spellings)
 
     def _spelling(self, text: str) -> list[int]:
@@ -205,6 +208,10 @@ class ParakeetEngine(Engine[ParakeetClip]):
     @cached_property
     def _text_languages(self) -> TextLanguages:
         return TextLanguages(sorted(_SCRIPTS))
+
+    @cached_property
+    def _letters(self) -> set[str]:
+        return set("".join(self.tokenizer.pieces))
 
     @cached_property
     def _inside_words(self) -> Tensor:

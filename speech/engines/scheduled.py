@@ -65,7 +65,7 @@ class ScheduledEngine:
         return self._each(score, score, [clip])[0]
 
     def decode(
-        self, clips: Sequence[EncodedClip], settings: Sequence[Decoding]
+        self, clips: Sequence[EncodedClip | Samples], settings: Sequence[Decoding]
     ) -> list[Recognition]:
         """The settings have one beam size."""
         places: defaultdict[Engine[Any], list[int]] = defaultdict(list)
@@ -73,7 +73,8 @@ class ScheduledEngine:
             places[self.engine.engine_for(decoding)].append(place)
         found: dict[int, Recognition] = {}
         for engine, own in places.items():
-            results = self._decode(engine, [clips[at] for at in own], [settings[at] for at in own])
+            encoded = self._encoded_by(engine, [clips[at] for at in own])
+            results = self._decode(engine, encoded, [settings[at] for at in own])
             found.update(zip(own, results, strict=True))
         return [found[place] for place in range(len(clips))]
 
@@ -106,12 +107,21 @@ class ScheduledEngine:
         durations_s = [len(clip) / engine.sample_rate for clip in clips]
         return self._submit(engine, "encode", encode, clips, durations_s, [None] * len(clips))
 
-    def _states(self, engine: Engine[Any], clips: Sequence[EncodedClip]) -> list[Any]:
-        sources = {at: clip.source for at, clip in enumerate(clips) if clip.source}
-        others = {at: samples for at, (own, samples) in sources.items() if own is not engine}
-        found = self._start_encoding(engine, list(others.values())).results() if others else []
-        again = dict(zip(others, found, strict=True))
-        return [again.get(at, clip).state for at, clip in enumerate(clips)]
+    def _encoded_by(
+        self, engine: Engine[Any], clips: Sequence[EncodedClip | Samples]
+    ) -> list[EncodedClip]:
+        ready, others = dict[int, EncodedClip](), dict[int, Samples]()
+        for at, clip in enumerate(clips):
+            if not isinstance(clip, EncodedClip):
+                others[at] = clip
+            elif clip.source and clip.source[0] is not engine:
+                others[at] = clip.source[1]
+            else:
+                ready[at] = clip
+        if others:
+            found = self._start_encoding(engine, list(others.values())).results()
+            ready.update(zip(others, found, strict=True))
+        return [ready[at] for at in range(len(clips))]
 
     def _decode(
         self, engine: Engine[Any], clips: Sequence[EncodedClip], settings: Sequence[Decoding]
@@ -121,7 +131,7 @@ class ScheduledEngine:
             return engine.decode(states, own, abandoned)
 
         kind = "decode", *{decoding.beam_size for decoding in settings}
-        pairs = list(zip(self._states(engine, clips), settings, strict=True))
+        pairs = [(clip.state, own) for clip, own in zip(clips, settings, strict=True)]
         durations_s = [clip.duration_s for clip in clips]
         return self._submit(engine, kind, decode, pairs, durations_s, settings).results()
 
@@ -134,7 +144,8 @@ class ScheduledEngine:
         if not clips:
             return []
         engine, durations_s = self.engine.engine_for(_UNDECIDED), [it.duration_s for it in clips]
-        states, settings = self._states(engine, clips), [_UNDECIDED] * len(clips)
+        states = [clip.state for clip in self._encoded_by(engine, clips)]
+        settings = [_UNDECIDED] * len(clips)
         return self._submit(
             engine, kind, lambda batch, _: work(engine, batch), states, durations_s, settings
         ).results()

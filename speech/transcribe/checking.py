@@ -1,10 +1,11 @@
 """Holding a model's words against the audio: what it invented, repeated or skipped."""
 
+import itertools
 from statistics import quantiles
 
 import numpy as np
 
-from speech.audio.vad import FRAME_S
+from speech.audio.vad import FRAME_S, frames_in
 from speech.engines.engine import Recognition
 from speech.formats.segments import Word
 from speech.text.words import bare
@@ -13,13 +14,16 @@ from speech.transcribe.chunking import Chunk
 # Nobody says a phrase again at this pace: such a copy has no audio of its own.
 _MIN_REPEAT_WORD_S = 0.08
 # A slow reader's pace. Speech beyond it belongs to words that are missing.
-_WORD_S, _BYTE_S, _DIGIT_S = 0.15, 0.07, 0.3
+_WORD_S, _LETTER_S, _DIGIT_S = 0.15, 0.07, 0.3
 _MAX_SKIPPED_S = 0.9
+_WORDLESS_S = 0.8  # less is mostly a filler or a drawn-out word
+_GAP_MARGIN = frames_in(0.15)
+_SURE = 0.9  # the VAD's probability
 SURELY_SPEECH_S = 1.0  # noise and music do not convince the VAD for so long
 
 
 def sure_speech_s(chunk: Chunk) -> float:
-    return float((chunk.probabilities > 0.9).sum()) * FRAME_S
+    return float((chunk.probabilities > _SURE).sum()) * FRAME_S
 
 
 def is_invented(result: Recognition, chunk: Chunk) -> bool:
@@ -78,5 +82,25 @@ def has_skipped(words: list[Word], chunk: Chunk) -> bool:
     return bool((excess_s - np.minimum.accumulate(excess_s)).max() > _MAX_SKIPPED_S)
 
 
+def wordless(words: list[Word], chunk: Chunk) -> list[range]:
+    """The frames of each stretch of clear speech that lies between words, or outside them all.
+
+    The words are on the recording's clock.
+    """
+    ends_s = [min(word.end, word.start + _longest_s(bare(word.word))) for word in words]
+    ends = [0, *(frames_in(end_s - chunk.start_s) for end_s in ends_s)]
+    starts = [*(frames_in(word.start - chunk.start_s) for word in words), len(chunk.speech)]
+    gaps = itertools.starmap(range, zip(ends, starts, strict=True))
+    found = []
+    for gap in (gap for gap in gaps if len(gap) * FRAME_S >= _WORDLESS_S):
+        sure = gap.start + np.flatnonzero(chunk.probabilities[gap.start : gap.stop] > _SURE)
+        if len(sure) * FRAME_S >= _WORDLESS_S:
+            start, stop = int(sure[0]) - _GAP_MARGIN, int(sure[-1]) + 1 + _GAP_MARGIN
+            found.append(range(max(gap.start, start), min(gap.stop, stop)))
+    return found
+
+
 def _longest_s(word: str) -> float:
-    return _WORD_S + _BYTE_S * len(word.encode()) + _DIGIT_S * sum(map(str.isdigit, word))
+    """A character of a script without capitals says more than a letter, about as its bytes do."""
+    letters = sum(1 if character.islower() else len(character.encode()) for character in word)
+    return _WORD_S + _LETTER_S * letters + _DIGIT_S * sum(map(str.isdigit, word))

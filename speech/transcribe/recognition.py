@@ -1,13 +1,16 @@
-"""From chunks to checked words, decoding again in halves what the model got lost in."""
+"""From chunks to checked words, decoding again what the model got lost in or passed over."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from speech.audio.vad import FRAME_S
+from speech.engines.engine import Recognition
 from speech.engines.scheduled import EncodedClip, ScheduledEngine
 from speech.engines.settings import Decoding
-from speech.formats.segments import Word
+from speech.formats.segments import Span, Word
 from speech.text.chinese import in_script
+from speech.text.fillers import cleaned
 from speech.transcribe import checking
 from speech.transcribe.chunking import Chunk
 from speech.transcribe.languages import Examined, Spoken
@@ -20,6 +23,7 @@ _MIN_RETRY_S = 3.0  # the halves of a shorter chunk have too little context to d
 class Checked(NamedTuple):
     words: list[Word]
     dropped: list[Word]
+    untranscribed: Sequence[Span] = ()  # clear speech that has no words even so
 
 
 def examine(
@@ -39,45 +43,88 @@ def recognize(
     model: ScheduledEngine, spoken: Sequence[Spoken], decoding: Decoding
 ) -> list[Checked]:
     """The words of each clip, on the recording's clock."""
-    if not spoken:
-        return []
     settings = {
         language: replace(decoding, language=language, detected=not decoding.language)
         for language in {language for _, language in spoken}
     }
-    found = model.decode([it.encoded for it, _ in spoken], [settings[it] for _, it in spoken])
-    chunks = [clip.chunk for clip, _ in spoken]
-    results: list[Checked] = []
-    doubtful: dict[int, bool] = {}  # whether the first result is worth keeping
-    for chunk, result in zip(chunks, found, strict=True):
-        if checking.is_invented(result, chunk):
-            words, dropped = [], result.words
-            lost = not dropped and checking.sure_speech_s(chunk) >= checking.SURELY_SPEECH_S
-        else:
-            words, dropped = checking.without_loops(result.words), []
-            lost = not result.ended or checking.has_skipped(words, chunk)
-        if lost and chunk.duration_s >= _MIN_RETRY_S:
-            doubtful[len(results)] = result.ended
-        if not result.trimmed:
-            words = without_pauses(words, chunk)
-        if decoding.script:
-            spellings = in_script([word.word for word in words], decoding.script)
-            words = [replace(word, word=new) for word, new in zip(words, spellings, strict=True)]
-        results.append(Checked(_on_the_clock(words, chunk), _on_the_clock(dropped, chunk)))
+    chunks, own = [clip.chunk for clip, _ in spoken], [settings[it] for _, it in spoken]
+    results = _decoded(model, chunks, own, [clip.encoded for clip, _ in spoken])
 
-    halves = [half for index in doubtful for half in chunks[index].halves()]
-    languages = [spoken[index].language for index in doubtful for _ in range(2)]
-    clips = map(Examined, halves, model.encode([half.samples for half in halves], decoding))
-    again = recognize(model, list(map(Spoken, clips, languages)), replace(decoding, prefix=""))
-    for place, (index, ended) in enumerate(doubtful.items()):
+    # Speech that was passed over is decoded alone, where the model has nothing else to attend to.
+    gaps = [
+        (index, chunks[index].before(gap.stop).after(gap.start))
+        for index, result in enumerate(results)
+        for gap in _wordless(result.words, chunks[index], decoding)
+    ]
+    alone = [replace(own[index], prefix="", beam_size=1) for index, _ in gaps]
+    again = _decoded(model, [part for _, part in gaps], alone, in_halves=False)
+    for (index, part), found in zip(gaps, again, strict=True):
+        words, dropped, spans = results[index]
+        texts = [word.word for word in found.words]
+        if words and texts and not any(cleaned(texts, own[index].language)):
+            continue  # a filler that was drawn out
+        words = sorted(words + found.words, key=lambda word: word.start)
+        left = [_span(gap, part) for gap in _wordless(found.words, part, decoding)]
+        results[index] = Checked(words, dropped + found.dropped, [*spans, *left])
+    return results
+
+
+def _decoded(
+    model: ScheduledEngine,
+    chunks: Sequence[Chunk],
+    settings: Sequence[Decoding],
+    encoded: Sequence[EncodedClip] = (),
+    *,
+    in_halves: bool = True,
+) -> list[Checked]:
+    """A chunk in which the model got lost is decoded again `in_halves`, and so on down."""
+    if not chunks:
+        return []
+    samples = [chunk.samples for chunk in chunks]
+    found = model.decode(encoded or samples, settings)
+    checked = list(map(_checked, found, chunks, settings))
+    results = [result for result, _ in checked]
+    lost = [
+        index
+        for index, (_, is_lost) in enumerate(checked)
+        if in_halves and is_lost and chunks[index].duration_s >= _MIN_RETRY_S
+    ]
+    halves = [half for index in lost for half in chunks[index].halves()]
+    again = _decoded(model, halves, [replace(settings[at], prefix="") for at in lost for _ in "ab"])
+    for place, index in enumerate(lost):
         first, second = halves[2 * place : 2 * place + 2]
         left, right = again[2 * place : 2 * place + 2]
         words = left.words + right.words
         if first.overlaps_next:
             words = stitch(left.words, right.words, second.start_s, first.end_s)
-        if not ended or _evidence(words) > _evidence(results[index].words):
+        if not found[index].ended or _evidence(words) > _evidence(results[index].words):
             results[index] = Checked(words, left.dropped + right.dropped)
     return results
+
+
+def _checked(result: Recognition, chunk: Chunk, decoding: Decoding) -> tuple[Checked, bool]:
+    """And whether the model got lost."""
+    if checking.is_invented(result, chunk):
+        words, dropped = [], result.words
+        lost = not dropped and checking.sure_speech_s(chunk) >= checking.SURELY_SPEECH_S
+    else:
+        words, dropped = checking.without_loops(result.words), []
+        lost = not result.ended or checking.has_skipped(words, chunk)
+    if not result.trimmed:
+        words = without_pauses(words, chunk)
+    if decoding.script:
+        spellings = in_script([word.word for word in words], decoding.script)
+        words = [replace(word, word=new) for word, new in zip(words, spellings, strict=True)]
+    return Checked(_on_the_clock(words, chunk), _on_the_clock(dropped, chunk)), lost
+
+
+def _wordless(words: list[Word], chunk: Chunk, decoding: Decoding) -> list[range]:
+    """A translation's words do not lie where their speech does."""
+    return [] if words and decoding.task == "translate" else checking.wordless(words, chunk)
+
+
+def _span(frames: range, chunk: Chunk) -> Span:
+    return Span(*(round(chunk.start_s + at * FRAME_S, 3) for at in (frames.start, frames.stop)))
 
 
 def _on_the_clock(words: list[Word], chunk: Chunk) -> list[Word]:

@@ -21,6 +21,7 @@ from speech.transcribe.reading import Block
 from speech.transcribe.recognition import Checked
 from speech.transcribe.speakers.labelling import Labeller
 from speech.transcribe.unclear import UnclearSpeech
+from speech.transcribe.untranscribed import Untranscribed
 
 
 class Stream:
@@ -36,6 +37,7 @@ class Stream:
         self._unclear = UnclearSpeech(engine.engine_for(self._decoding).capabilities.foreign_advice)
         self._assembler, self._corrector = Assembler(), Corrector(options.corrections)
         self._writers: dict[str | None, Engine[Any]] = {}  # of each language
+        self._untranscribed = Untranscribed()
         self._chunkers: list[Chunker] = []
         self._error: AudioError | None = None
         self._ready, self._kept, self._dropped = list[Segment](), list[Segment](), list[Segment]()
@@ -83,6 +85,7 @@ class Stream:
             self._writers[language] = self._engine.engine_for(decoding)
         self.follower.note(language, result.words, chunk.channel)
         self._unclear.note(result.words, chunk)
+        self._untranscribed.note(result, chunk.channel)
         self._assembler.add(chunk, result.words, language)
 
     def settle(self, time_s: float) -> None:
@@ -96,7 +99,7 @@ class Stream:
         self._kept += segments if self._keep else ()
         self.settled_s = time_s
         if time_s == math.inf:
-            self.recording.warnings += self._unclear.notices
+            self.recording.warnings += self._unclear.notices + self._untranscribed.notices
 
     def take(self) -> list[Segment]:
         """The segments that have been finished since the last call."""
@@ -106,9 +109,13 @@ class Stream:
     def transcript(self) -> Transcript:
         if self._error:
             raise self._error
-        duration_s, warnings = round(self.recording.duration_s, 3), tuple(self.recording.warnings)
-        kept, dropped, turns = tuple(self._kept), tuple(self._dropped), self._labeller.turns
-        models = describe(self._writers.values() or [self._engine])
         return Transcript(
-            kept, self.follower.commonest, duration_s, warnings, dropped, turns, model=models
+            tuple(self._kept),
+            self.follower.commonest,
+            round(self.recording.duration_s, 3),
+            tuple(self.recording.warnings),
+            tuple(self._dropped),
+            self._labeller.turns,
+            untranscribed=self._untranscribed.spans,
+            model=describe(self._writers.values() or [self._engine]),
         )
