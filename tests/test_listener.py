@@ -16,7 +16,7 @@ import soxr
 import speech
 from speech import Command, Timeout, Word
 from speech.models.trigger.phrase import Phrase
-from speech.wake.command import after_phrase
+from speech.wake.command import after_phrase, before_rival
 from speech.wake.history import History
 from speech.wake.preceding import PrecedingAudio
 from speech.wake.sounds import closest
@@ -207,6 +207,14 @@ def test_a_voice_15_db_down_is_no_part_of_a_command(listener, parts, from_s, exp
     other = np.concatenate([silence(from_s), *map(spoken, TEXTS)])
     other = np.resize(other, len(audio)) * spoken("command").std() / spoken("river").std()
     assert gist(heard(listener, audio + other * 10 ** (-15 / 20))) == [PHRASE, *expected]
+
+
+@pytest.mark.parametrize(
+    ("text", "kept"), [("play quiet music and", 3), ("play music. And then", 2), ("play", 1)]
+)
+def test_under_another_voice_a_last_word_may_fade_but_no_sentence_begins(text, kept):
+    timed = [Word(f" {word}", n, n + 1, 1) for n, word in enumerate(text.split())]
+    assert before_rival(timed, 2.1) == timed[:kept]
 
 
 def test_in_quiet_a_command_may_be_much_softer_than_its_phrase(listener):

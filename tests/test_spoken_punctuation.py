@@ -48,6 +48,7 @@ def standing(events):
         ("Hello . comma . there", "Hello, there"),
         ("Hello. | Comma. | And goodbye.", "Hello, and goodbye."),
         ("The trial literal period ends period.", "The trial period ends."),
+        ("Take plan A comma please", "Take plan A, please"),
         ("It is brand new", "It is brand new"),
     ],
 )
@@ -62,7 +63,7 @@ def test_commands_are_obeyed(heard, written):
     [
         "We need a new line of products.",
         "It was a long period of time.",
-        "Put the comma there.",
+        "Put the comma there. The period ends.",
         "Don't scratch that.",
         "Cats scratch that chair.",
         "He had colon cancer.",

@@ -24,6 +24,7 @@ from speech.engines.settings import TASKS
 from speech.errors import SpeechError
 from speech.formats.transcript import EVERY_FORMAT, render
 from speech.provenance import Output, file_mark
+from speech.transcribe.spoken_punctuation import HOTWORDS
 
 if TYPE_CHECKING:
     from speech.audio.reading import Recording
@@ -54,6 +55,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.spoken_punctuation:
+        args.hotwords = [*(args.hotwords or ()), *HOTWORDS]
     options = keywords_in(args, task=args.task, initial_prompt=args.initial_prompt)
     if args.output_format != "txt" and not args.output_dir:
         raise SpeechError("--output-format is that of the saved session, and needs --output-dir")

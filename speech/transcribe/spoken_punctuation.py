@@ -24,6 +24,7 @@ _CLOSING = {f"{verb}{name}": it[1] for name, it in _PAIRS.items() for verb in ("
 _BREAKS = {"newline": "\n", "newparagraph": "\n\n"}
 _SCRATCH, _LITERAL = "scratchthat", "literal"
 _COMMANDS = {*_STOPS, *_INNER, *_OPENING, *_CLOSING, *_BREAKS, _SCRATCH}
+HOTWORDS = ("comma", "scratch that")  # which models often take for other words
 _FIRST_WORDS = {"full", "semi", "question", "exclamation", "open", "close", "end", "new", "scratch"}
 # Beside these a command's words belong to the sentence: "a new line", "don't scratch that".
 _ARTICLES = {"a", "an", "the", "my", "your", "our", "their", "every", "each", "whose"}
@@ -100,7 +101,7 @@ class SpokenPunctuation:
 
     def transcript(self, heard: Transcript) -> Transcript:
         """The session's transcript as it was dictated. A line break only ends a segment."""
-        segments = []
+        segments: list[Segment] = []
         for sentence in _sentences([*self._written, *self._heard]):
             if words := [token.whole for token in sentence if token.word.word.strip()]:
                 if segments and not (words[0].word[0].isspace() or is_unspaced(words[0].word)):
@@ -143,6 +144,8 @@ class SpokenPunctuation:
     def _is_meant(self, command: str, last: _Token, rest: list[_Token]) -> bool:
         runs_on = self._written and not (self._command or self._written[-1].mark)
         before = self._written[-1].key if runs_on else ""
+        if before in _ARTICLES and self._written[-1].word.word.istitle() and self._written[-2:-1]:
+            before = before if self._written[-2].closes else "name"  # as in "plan A"
         after = rest[0].key if rest and not last.mark else ""
         if command == _SCRATCH:  # which loses words, so it must be set apart
             return before not in _ARTICLES | _BEFORE_VERBS and not (before and after)

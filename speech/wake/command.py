@@ -1,6 +1,7 @@
 """Finding the end of what is said after a wake phrase, and its text."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -11,7 +12,7 @@ from speech.audio.endpointing import Endpointer
 from speech.audio.vad import FRAME_S, frames_in
 from speech.formats.segments import Word
 from speech.text.similarity import similarity
-from speech.text.words import bare
+from speech.text.words import bare, ends_sentence
 from speech.wake.events import Command, Timeout
 from speech.wake.history import History
 from speech.wake.reading import CommandReader
@@ -21,7 +22,7 @@ from speech.wake.talker import Talker
 # That end a command, after a finished sentence and after any other. Longer keeps people waiting.
 _END_PAUSE, _THINKING_PAUSE = Endpointer(pause_s=0.67), Endpointer(pause_s=1.5)
 _LONGEST_S = 25
-_LEAD_S = 0.3  # read before the first speech and after the last, unless another voice is there
+_LEAD_S = 0.3  # read before the first speech, unless another voice is there, and after the last
 _TAIL_S = 0.25  # the phrase itself may seem to go on this long after its end
 _SHORTEST_S = 0.12
 _PAUSE_S = 0.25  # between two stretches of speech in one command
@@ -121,10 +122,12 @@ class CommandWindow:
         wake = self._wake
         # In one breath there is nowhere to cut, so the phrase is read too and its words dropped.
         joined = start_s < wake.end_s + _TAIL_S + _LEAD_S
-        lead_s = 0 if self._talker.has_rival else _LEAD_S
-        from_s = max(0, wake.start_s - _LEAD_S if joined else start_s - lead_s)
-        clip = self._history.span(from_s, min(end_s + lead_s, until_s))
+        rival = self._talker.has_rival
+        from_s = max(0, wake.start_s - _LEAD_S if joined else start_s - _LEAD_S * (not rival))
+        clip = self._history.span(from_s, min(end_s + _LEAD_S, until_s))
         heard = self._reader.transcribe(clip, wake.phrase.text if joined else "")
+        if rival:
+            heard = before_rival(heard, end_s - from_s)
         words = after_phrase(heard, wake.phrase.text, wake.end_s - from_s) if joined else heard
         text = self._reader.corrected("".join(word.word for word in words)).strip()
         reading = _Reading(None, lambda: True)
@@ -135,6 +138,15 @@ class CommandWindow:
             reading = _Reading(command, is_finished)
         self._readings = {(start_s, end_s): reading}
         return reading
+
+
+def before_rival(words: list[Word], end_s: float) -> list[Word]:
+    """A last word may fade below the other voice, so one that begins by `end_s` is kept whole."""
+    for count, (word, following) in enumerate(itertools.pairwise(words), 1):
+        latest_s = end_s - _LEAD_S * ends_sentence(word.word)
+        if following.start > latest_s:
+            return words[:count]
+    return words
 
 
 def after_phrase(words: Sequence[Word], phrase: str, end_s: float) -> list[Word]:

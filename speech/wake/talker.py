@@ -85,4 +85,5 @@ class Talker:
 
 def _summed(values: Samples | Verdicts, before: int, after: int) -> Samples:
     """Each value is added to so many frames before and after its own."""
-    return np.convolve(values, np.ones(before + 1 + after))[before : before + len(values)]
+    sums = np.convolve(values, np.ones(before + 1 + after))
+    return sums[before : before + len(values)].astype(np.float32)
