@@ -1,6 +1,7 @@
 """A short conversation with its transcript, and the server of `speech edit` in a thread."""
 
 import contextlib
+import http.client
 import threading
 from types import SimpleNamespace
 
@@ -57,3 +58,16 @@ def editing(path, recognizer=None, port=0, suffix=".wav"):
     finally:
         server.should_exit = True
         thread.join()
+
+
+def client(url, key):
+    def ask(route, body=None, **headers):
+        connection = http.client.HTTPConnection(url.removeprefix("http://"), timeout=60)
+        with contextlib.closing(connection):
+            headers["Authorization"] = f"Bearer {key}"
+            connection.request("POST" if body else "GET", route, body, headers)
+            answer = connection.getresponse()
+            answer.content = answer.read()
+        return answer
+
+    return ask

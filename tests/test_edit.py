@@ -1,7 +1,5 @@
 """`speech edit` and its server, without a browser."""
 
-import contextlib
-import http.client
 import io
 import json
 import re
@@ -17,26 +15,13 @@ import soundfile
 from speech.audio.reading import Recording
 from speech.cli import edit
 from speech.provenance import Output, file_mark
-from tests.editing import conversation, editing
+from tests.editing import client, conversation, editing
 from tests.sounds import DATA, RATE, ROOT, spoken
 
 
 @pytest.fixture
 def path(tmp_path):
     return conversation(tmp_path)
-
-
-def client(url, key):
-    def ask(route, body=None, **headers):
-        connection = http.client.HTTPConnection(url.removeprefix("http://"), timeout=60)
-        with contextlib.closing(connection):
-            headers["Authorization"] = f"Bearer {key}"
-            connection.request("POST" if body else "GET", route, body, headers)
-            answer = connection.getresponse()
-            answer.content = answer.read()
-        return answer
-
-    return ask
 
 
 def change(page, old, new, base=None, writer="a"):

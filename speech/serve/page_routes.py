@@ -50,6 +50,7 @@ def page_routes(transcriber: Transcriber, waking: Waking, access: Access) -> API
     held = HeldRecordings()
 
     def align(asked: NewWords) -> list[Span]:
+        transcriber.limits.check_duration(max(word.start for word in asked.words))
         read = functools.partial(held.read, asked.recording)
         return align_new(asked, Recognizer(transcriber.engine), read)
 

@@ -44,8 +44,8 @@ const segmentTexts = new WeakMap(); // so that saving two hours costs no more th
 
 function segmentText(line) {
   if (!segmentTexts.has(line)) {
-    const all = [...line.words, ...line.omitted].sort(byStart);
-    const words = (line.omitted.length ? all : line.words).map(({ typed, estimated, ...word }) => word);
+    const words = line.words.map(({ typed, estimated, ...word }) => word);
+    for (const filler of line.omitted) words.splice(words.findLastIndex(({ start }) => start <= filler.start) + 1, 0, filler);
     const { speaker, channel, language, model } = line;
     const segment = { start: words[0].start, end: words.at(-1).end, text: joined(line.words) };
     segmentTexts.set(line, JSON.stringify({ ...segment, language, speaker, channel, model, words }));

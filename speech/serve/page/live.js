@@ -45,6 +45,6 @@ export async function listen(microphone) {
       return say(status, `Say “${phrase}” (${event.phones}), then a command.`);
     }
     const time = element("time", {}, clock(event.time ?? event.end));
-    $("events").append(element("li", { className: event.event }, time, event.phrase ?? event.text));
+    $("events").append(element("li", { className: event.event }, time, event.phrase ?? event.text ?? "No command was heard."));
   });
 }

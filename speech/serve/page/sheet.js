@@ -48,11 +48,12 @@ export class Sheet {
       const row = this.#rows[index], speaker = speakerOf(line);
       if (row.line !== line && row !== this.#composing) draw(row, line);
       const heading = speaker && (!index || speaker !== speakerOf(lines[index - 1])) ? speaker : "";
-      const number = speakers.indexOf(heading);
+      const number = speakers.indexOf(speaker);
       if (heading === row.heading && number === row.number) return;
       Object.assign(row, { heading, number });
       row.node.dataset.speaker = heading;
       row.node.style.setProperty("--hue", hue(number));
+      row.node.classList.toggle("named", number >= 0);
     });
   }
 
