@@ -38,7 +38,7 @@ def conversation(folder):
         _segment("Ann", TEXTS["river"].replace("boat", "goat"), _RIVER, 0),
         _segment("Bo", TEXTS["garden"], _GARDEN, 8),
     )
-    turns = tuple(Turn(it.start, it.end, it.speaker) for it in segments)
+    turns = Turn(0.0, 2.47, "Ann"), Turn(4.0, 11.91, "Bo")
     transcript = Transcript(segments, "en", 11.994, turns=turns, untranscribed=(Span(4.0, 7.0),))
     (folder / "talk.json").write_text(transcript.render("json"))
     return folder / "talk.json"

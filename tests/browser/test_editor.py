@@ -68,7 +68,7 @@ def test_the_keyboard_alone_goes_through_the_marks_and_corrects_them(page, path)
     page.keyboard.type("Our train leaves.")
     expect(page.locator(".left")).to_have_text("Nothing to check")
     after = stored(page, path)
-    assert after.segments[1].text == "Our train leaves."
+    assert (after.segments[1].speaker, after.segments[1].text) == ("Bo", "Our train leaves.")
     assert gap.start - 0.3 < after.segments[1].start < after.segments[1].end < gap.end + 0.3
     assert not after.untranscribed
     with page.expect_download() as download:

@@ -5,10 +5,12 @@
 // {line, at}, the index of a line and of a character in it, and a range is {from, to}.
 import { offsets, retyped, spaced, startsUnspaced } from "./words.js";
 
-const DOUBTFUL = 0.5; // a word's probability; more would mark more errors, and more right words
+// A word's probability; more would mark more errors, and more right words. Granite is surer of its errors.
+const DOUBTFUL = 0.5, DOUBTFUL_TO_GRANITE = 0.7;
 
 const joined = (words) => words.map(({ word }) => word).join("");
-const isDoubtful = (word) => word.probability < DOUBTFUL || word.missing;
+const isDoubtful = ({ probability, missing }, { model }) =>
+  missing || probability < (model?.includes("granite") ? DOUBTFUL_TO_GRANITE : DOUBTFUL);
 const emptyLine = (start, end) => ({ text: "", words: [], omitted: [], removed: [], start, end });
 const byStart = (a, b) => a.start - b.start;
 
@@ -24,9 +26,10 @@ export function fromTranscript({ segments, untranscribed = [], turns = [], unali
   const flagged = (word) => (word.probability === 1 && waiting.has(word.start) ? { ...word, estimated: true } : word);
   const addGaps = (until, next) => {
     while (gaps[0]?.start < until) {
-      const { start, end } = gaps.shift(), { speaker, channel, language } = lines.at(-1) ?? next ?? {};
+      const { start, end } = gaps.shift(), middle = (start + end) / 2, beside = lines.at(-1) ?? next ?? {};
+      const { speaker, channel } = (beside.speaker && turns.find((it) => it.start <= middle && middle < it.end)) || beside;
       const removed = [{ word: "", start, end }];
-      lines.push({ ...emptyLine(start, end), removed, gap: true, speaker, channel, language });
+      lines.push({ ...emptyLine(start, end), removed, gap: true, speaker, channel, language: beside.language });
     }
   };
   for (const segment of segments) {
@@ -189,8 +192,8 @@ export function doubtsIn(line) {
     const runs = [];
     offsets(line).forEach(([from, to], index) => {
       const word = line.words[index], [, opening, closing] = word.word.trim().match(/^(\p{P}*)[^]+?(\p{P}*)$/u) ?? [];
-      if (!isDoubtful(word) || from === to) return;
-      if (!index || !runs.length || !isDoubtful(line.words[index - 1])) runs.push({ from: from + opening.length, start: word.start });
+      if (!isDoubtful(word, line) || from === to) return;
+      if (!index || !runs.length || !isDoubtful(line.words[index - 1], line)) runs.push({ from: from + opening.length, start: word.start });
       Object.assign(runs.at(-1), { to: to - closing.length, end: word.end });
     });
     doubtsByLine.set(line, runs);
@@ -205,7 +208,7 @@ export function accept(draft, { from, to }) {
     const words = offsets(line).map(([start, stop], number) => {
       const { missing, ...word } = line.words[number];
       const touched = compare(from, { line: index, at: stop }) <= 0 && compare({ line: index, at: start }, to) <= 0;
-      return touched && isDoubtful(line.words[number]) ? { ...word, probability: 1 } : line.words[number];
+      return touched && isDoubtful(line.words[number], line) ? { ...word, probability: 1 } : line.words[number];
     });
     return { ...line, words, gap: false };
   });
