@@ -55,7 +55,7 @@ def _write(folder: Path, minutes: int) -> Path:
 
 
 def _measure(browser: Browser, path: Path) -> str:
-    command = [sys.executable, "-m", "speech", "edit", str(path), "--no-browser"]
+    command = [sys.executable, "-m", "speech", "edit", str(path), "--no-browser", "--model=tiny"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
             address = next(line for line in server.stderr or () if "http" in line).split()[-1]

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import functools
 import os
 import socket
 import sys
@@ -61,7 +62,8 @@ def run(args: argparse.Namespace) -> int:
             report(f"warning: {path} exists, so --{unused[0].replace('_', '-')} has no effect")
         file, access = TranscriptFile(path), EditAccess()
         playback = Playback.of(recording, file.check(), args.track, args.language)
-        server = edit_server(playback, file, lambda: Recognizer(engine_from(settings)), access)
+        recognizer = functools.cache(lambda: Recognizer(engine_from(settings)))
+        server = edit_server(playback, file, recognizer, access)
         # Stopping waits for a change that is being saved, but not for a player or a download.
         thread = threading.Thread(target=server.run, args=([port],), daemon=True)
         with contextlib.suppress(KeyboardInterrupt), contextlib.closing(file):

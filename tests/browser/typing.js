@@ -1,6 +1,6 @@
 // Makes each run of changes to a draft, and to a plain string. A change is where, how much, and what.
 async ([json, runs]) => {
-  const { fromTranscript, replace, toJson } = await import("./page/draft.js");
+  const { replace } = await import("./page/draft.js"), { fromTranscript, toJson } = await import("./page/json.js");
   const textOf = ({ lines }) => lines.map(({ text }) => text).join("\n");
   const placeAfter = (text) => ({ line: text.split("\n").length - 1, at: text.split("\n").at(-1).length });
   return runs.map((changes) => {

@@ -1,13 +1,17 @@
-// The editor of one transcript: its draft and history, and what the keys and buttons do.
+// The editor of one transcript: its draft, and what the keys and buttons do.
 import { Aligner } from "./aligning.js";
+import { accept, doubtsIn } from "./doubts.js";
 import { offerDownloads, offerHeld } from "./downloads.js";
-import * as drafts from "./draft.js";
+import { compare, rangeIn, replace, startOf, textIn } from "./draft.js";
 import { Finder } from "./finder.js";
+import { History } from "./history.js";
+import { fromTranscript, toJson } from "./json.js";
 import { EDITOR } from "./markup.js";
 import { Player } from "./player.js";
 import { Saver } from "./saving.js";
 import { Sheet } from "./sheet.js";
 import { Speakers } from "./speakers.js";
+import { give, turnAt } from "./turns.js";
 import { say, warn } from "./view.js";
 import { offsets } from "./words.js";
 
@@ -17,21 +21,17 @@ const KEYS = {
   "Ctrl+Z": "undo", "Ctrl+Shift+Z": "redo", "Ctrl+Y": "redo", "Ctrl+S": "nothing",
 };
 const ROUND_S = 1; // that is played before and after a doubtful word
-const BURST_MS = 1500; // typing with no longer pause is undone at once
-const MOST_UNDOS = 1000;
 
 export class Editor {
-  #cursor = drafts.rangeIn(0, 0); // while the focus is elsewhere
-  #past = [];
-  #future = [];
-  #burst = {};
+  #cursor = rangeIn(0, 0); // while the focus is elsewhere
+  #history = new History();
   #notes = {};
 
   // `place`, `version` and `held` are as in saving.js, and `offerRecording` as in aligning.js.
   constructor(root, { transcript, stem, place, version, held = [], offerRecording }) {
     root.innerHTML = EDITOR;
     const part = (selector) => root.querySelector(selector);
-    Object.assign(this, { root, part, draft: drafts.fromTranscript(transcript) });
+    Object.assign(this, { root, part, draft: fromTranscript(transcript) });
     this.sheet = new Sheet(part(".transcript"), (range, typed) => this.#type(range, typed));
     this.player = new Player(root, this.sheet, () => this.draft.lines, transcript.duration);
     this.speakers = new Speakers(part(".names"), this);
@@ -40,7 +40,7 @@ export class Editor {
     this.aligner = new Aligner(this, offerRecording, (error) =>
       this.note("aligning", error && `the times of new words are only estimated: ${error.message}`),
     );
-    this.downloads = offerDownloads(part(".downloads"), part(".fault"), stem, () => drafts.toJson(this.draft));
+    this.downloads = offerDownloads(part(".downloads"), part(".fault"), stem, () => toJson(this.draft));
     offerHeld(part(".held"), stem, held);
     this.#listen();
     this.#show();
@@ -62,13 +62,10 @@ export class Editor {
     this.sheet.reveal(range.from);
   }
 
-  // Changes of one `kind` in quick succession are one step of the history.
+  // `kind` is as in history.js.
   change(draft, caret = null, kind = null) {
-    const now = performance.now(), { cursor } = this;
-    if (!kind || kind !== this.#burst.kind || now - this.#burst.at > BURST_MS) {
-      this.#past = [...this.#past.slice(1 - MOST_UNDOS), { draft: this.draft, cursor }];
-    }
-    [this.#future, this.#burst] = [[], { kind, at: now }];
+    const { cursor } = this;
+    this.#history.record({ draft: this.draft, cursor }, kind);
     this.#enter(draft, caret ? { from: caret, to: caret } : cursor);
   }
 
@@ -81,19 +78,19 @@ export class Editor {
 
   save() {
     const { draft } = this;
-    this.saver.save(() => drafts.toJson(draft));
+    this.saver.save(() => toJson(draft));
   }
 
   give(number, range = this.cursor) {
     if (number >= this.draft.speakers.length) return;
-    const { draft, caret } = drafts.give(this.draft, range, this.draft.speakers[number]);
+    const { draft, caret } = give(this.draft, range, this.draft.speakers[number]);
     this.change(draft, draft.lines.length === this.draft.lines.length ? null : caret);
     this.focus();
   }
 
   // Of the range after the cursor or before it, going round at the ends. For 0, at or after it.
   indexFromCursor(ranges, direction) {
-    const { from: start, to: end } = this.cursor, { compare } = drafts;
+    const { from: start, to: end } = this.cursor;
     const isAfter = ({ from, to }) => compare(from, start) >= 0 && (!direction || compare(to, end) > 0);
     if (direction >= 0) return Math.max(0, ranges.findIndex(isAfter));
     return (ranges.findLastIndex(({ from }) => compare(from, start) < 0) + ranges.length) % ranges.length;
@@ -114,12 +111,12 @@ export class Editor {
     next: () => this.#check(1),
     previous: () => this.#check(-1),
     accept: () => {
-      this.change(drafts.accept(this.draft, this.cursor));
+      this.change(accept(this.draft, this.cursor));
       this.#check(1);
     },
-    find: () => this.finder.open(drafts.textIn(this.draft, this.cursor)),
-    undo: () => this.#travel(this.#past, this.#future),
-    redo: () => this.#travel(this.#future, this.#past),
+    find: () => this.finder.open(textIn(this.draft, this.cursor)),
+    undo: () => this.#travel(this.#history.undo),
+    redo: () => this.#travel(this.#history.redo),
     nothing() {},
   };
 
@@ -131,7 +128,7 @@ export class Editor {
     sheet.box.onblur = () => (this.#cursor = sheet.selection ?? this.#cursor);
     sheet.box.onclick = (event) => this.#click(event);
     sheet.box.oncopy = sheet.box.oncut = (event) => {
-      const { cursor } = this, text = drafts.textIn(this.draft, cursor);
+      const { cursor } = this, text = textIn(this.draft, cursor);
       if (!text) return;
       event.preventDefault();
       event.clipboardData.setData("text/plain", text);
@@ -145,7 +142,7 @@ export class Editor {
     // On a keyboard for another alphabet, a shortcut goes by the place of its key.
     const key = /^[ -~]+$/.test(event.key) ? event.key.replace(/^.$/, (it) => it.toUpperCase()) : event.code.slice(3);
     const action = KEYS[`${control ? "Ctrl+" : ""}${event.shiftKey ? "Shift+" : ""}${key}`];
-    if (digit) this.give(digit - 1, event.shiftKey ? drafts.turnAt(this.draft, this.cursor.from.line) : this.cursor);
+    if (digit) this.give(digit - 1, event.shiftKey ? turnAt(this.draft, this.cursor.from.line) : this.cursor);
     else if (action) this.#actions[action]();
     else return;
     event.preventDefault();
@@ -154,48 +151,46 @@ export class Editor {
   // A click in the text leaves playing audio alone, since it is mostly made to correct a word.
   #click({ target, clientX, ctrlKey, metaKey }) {
     const line = this.sheet.lineOf(target), { from, to } = this.cursor;
-    if (line < 0 || drafts.compare(from, to)) return;
+    if (line < 0 || compare(from, to)) return;
     if (clientX < target.closest(".line").firstChild.getBoundingClientRect().left && !target.matches(".line")) {
-      this.player.play(drafts.startOf(this.draft.lines[line]));
-    } else if (target.matches(".line") && target.dataset.speaker) this.focus(drafts.turnAt(this.draft, line));
+      this.player.play(startOf(this.draft.lines[line]));
+    } else if (target.matches(".line") && target.dataset.speaker) this.focus(turnAt(this.draft, line));
     else if (ctrlKey || metaKey) this.player.play(this.#timeAt(from));
     else if (this.player.audio.paused) this.player.seek(this.#timeAt(from));
   }
 
   #timeAt({ line: index, at }) {
     const line = this.draft.lines[index];
-    return line.words[offsets(line).findLastIndex(([start]) => start <= at)]?.start ?? drafts.startOf(line);
+    return line.words[offsets(line).findLastIndex(([start]) => start <= at)]?.start ?? startOf(line);
   }
 
   #type(range, typed) {
-    const { draft, caret } = drafts.replace(this.draft, range, typed);
+    const { draft, caret } = replace(this.draft, range, typed);
     const staysInLine = range.from.line === range.to.line && !typed.includes("\n");
     if (!staysInLine || typed || range.from.at < range.to.at) this.change(draft, caret, staysInLine && `line ${caret.line}`);
     else this.#show(range);
     this.sheet.reveal(caret);
   }
 
-  #travel(from, to) {
-    if (!from.length) return;
-    to.push({ draft: this.draft, cursor: this.cursor });
-    const { draft, cursor } = from.pop();
-    this.#burst = {};
-    this.#enter(draft, cursor);
-    this.sheet.reveal(cursor.from);
+  #travel(step) {
+    const state = step({ draft: this.draft, cursor: this.cursor });
+    if (!state) return;
+    this.#enter(state.draft, state.cursor);
+    this.sheet.reveal(state.cursor.from);
   }
 
   // The history is dropped, since to undo would then be to undo the other tab's work too.
   async #catchUp() {
     const transcript = await this.saver.news();
     if (!transcript) return;
-    const draft = drafts.fromTranscript(transcript), line = Math.min(this.cursor.from.line, draft.lines.length - 1);
-    [this.draft, this.#past, this.#future, this.#burst] = [draft, [], [], {}];
-    this.#show(drafts.rangeIn(line, 0));
+    const draft = fromTranscript(transcript), line = Math.min(this.cursor.from.line, draft.lines.length - 1);
+    [this.draft, this.#history] = [draft, new History()];
+    this.#show(rangeIn(line, 0));
   }
 
   #check(direction) {
     const doubts = this.draft.lines.flatMap((line, index) =>
-      drafts.doubtsIn(line).map((doubt) => ({ ...doubt, ...drafts.rangeIn(index, doubt.from, doubt.to) })),
+      doubtsIn(line).map((doubt) => ({ ...doubt, ...rangeIn(index, doubt.from, doubt.to) })),
     );
     const doubt = doubts[this.indexFromCursor(doubts, direction)];
     this.focus(doubt);
@@ -210,7 +205,7 @@ export class Editor {
   }
 
   #show(cursor = null) {
-    const { draft } = this, left = draft.lines.reduce((sum, line) => sum + drafts.doubtsIn(line).length, 0);
+    const { draft } = this, left = draft.lines.reduce((sum, line) => sum + doubtsIn(line).length, 0);
     this.sheet.show(draft);
     if (cursor) this.cursor = cursor;
     if (draft.speakers !== this.shownSpeakers) this.speakers.show((this.shownSpeakers = draft.speakers));

@@ -1,6 +1,7 @@
 // The text on the screen. The browser moves the cursor and selects, but never edits: each input
 // is handed to `onType`, and the lines that it changes are drawn again.
-import { doubtsIn, isGap, rangeIn, speakerOf, startOf } from "./draft.js";
+import { doubtsIn } from "./doubts.js";
+import { isGap, rangeIn, speakerOf, startOf } from "./draft.js";
 import { clock, element, hue } from "./view.js";
 
 // Lines are in blocks, and the browser passes over those that are far from view. Otherwise a key
@@ -14,6 +15,7 @@ export class Sheet {
   constructor(box, onType) {
     this.box = box;
     box.append(element("div", { className: "block" }));
+    box.addEventListener("keydown", () => this.#layOutNear(getSelection().focusNode));
     box.addEventListener("beforeinput", (event) => {
       if (!event.cancelable || this.#composing) return;
       event.preventDefault();
@@ -80,8 +82,7 @@ export class Sheet {
 
   // Only the box scrolls, so that the rest of the page can be used meanwhile.
   reveal(place) {
-    const block = this.#rows[place.line].node.parentNode; // whose height may still be a guess
-    for (const other of this.box.children) other.classList.toggle("revealed", other === block);
+    this.#layOutNear(this.#rows[place.line].node);
     if (this.isInView(place)) return;
     const box = this.box.getBoundingClientRect();
     this.box.scrollTop += this.#rectangle(place).top - box.top - box.height / 3;
@@ -89,6 +90,12 @@ export class Sheet {
 
   lineOf(node) {
     return this.#rows.findIndex((row) => row.node.contains(node));
+  }
+
+  // The height of any other block may be a guess, and Firefox's cursor would jump over it.
+  #layOutNear(node) {
+    const blocks = [...this.box.children], at = blocks.findIndex((block) => block.contains(node));
+    blocks.forEach((block, index) => block.classList.toggle("near", Math.abs(index - at) <= 1));
   }
 
   #rectangle(place) {

@@ -1,5 +1,5 @@
 // The row of speakers: for each, a button that gives them the line, and their name to type over.
-import { addSpeaker, rename } from "./draft.js";
+import { addSpeaker, rename } from "./turns.js";
 import { element, hue } from "./view.js";
 
 export class Speakers {
