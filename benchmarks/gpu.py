@@ -5,7 +5,6 @@ The models should be downloaded first, since that takes longer than the rest.
 
 import argparse
 import asyncio
-import contextlib
 import functools
 import importlib.util
 import itertools
@@ -14,7 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +22,7 @@ import torch
 
 import speech
 from benchmarks.flow import RATE, material, save, timed
+from benchmarks.server_clients import serving
 from speech.audio.reading import Recording
 from speech.errors import SpeechError
 from speech.runtime.device import choose_device
@@ -52,18 +52,6 @@ def peer(model: str, device: str, path: Path) -> Callable[[], int]:
         return sum(len(segment.text.split()) for segment in segments)
 
     return work
-
-
-@contextlib.contextmanager
-def serving(model: str, device: str) -> Iterator[str]:
-    command = [sys.executable, "-m", "speech", "serve", "--model", model, "--device", device]
-    with subprocess.Popen([*command, "--port", "0"], stderr=subprocess.PIPE, text=True) as server:
-        try:
-            assert server.stderr
-            line = next(line for line in server.stderr if "http://" in line)
-            yield line[line.index("http://") :].partition(",")[0]
-        finally:
-            server.terminate()
 
 
 async def load_server(url: str, clips: Sequence[bytes], seconds: float) -> str:
@@ -121,7 +109,8 @@ def main() -> None:
             print("faster-whisper is not installed, and so was not timed")
         parts = np.array_split(samples, range(0, len(samples), _CLIP_S * RATE))[1:-1][:_CLIENTS]
         clips = [save(Path(scratch, "clip.flac"), part).read_bytes() for part in parts]
-    with serving(args.model, args.device) as url:
+    with serving(f"--model={args.model}", f"--device={args.device}") as server:
+        url = f"http://127.0.0.1:{server.http}"
         print(f"server, {_CLIENTS} clients: {asyncio.run(load_server(url, clips, 20))}")
     sys.exit(status)
 

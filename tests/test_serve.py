@@ -209,6 +209,18 @@ def test_clients_at_once_get_their_own_answers(server):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it looks in /proc")
+def test_a_command_goes_ahead_of_longer_clips(recognizer, monkeypatch):
+    held = held_decoding(recognizer._engine, monkeypatch)
+    with serving(recognizer._engine) as server, ThreadPoolExecutor() as pool:
+        longer = pool.submit(transcribe, server, flac(joined(spoken("train"), spoken("garden"))))
+        try:
+            assert held.reached.wait(60)
+            assert errors(TEXTS["river"], transcribe(server).text) == 0
+            assert not longer.done()
+        finally:
+            held.go_on.set()
+
+
 def test_a_long_file_holds_no_one_up_and_stops_when_left(recognizer, monkeypatch, tmp_path):
     held = held_decoding(recognizer._engine, monkeypatch)
 

@@ -30,6 +30,9 @@ from speech.transcribe.speakers.labelling import Labeller
 _SHORT_S = 30  # a longer recording is background work, so a spoken command never waits for a film
 # Long recordings at once. Each holds minutes of encoded audio, and one alone can fill a CPU.
 _CPU_LONG, _GPU_LONG = 1, 4
+# A recording this short is likely a command that someone has just spoken, so it goes ahead with
+# live speech. Only so many may at once, or a folder of them would hold that speech up.
+_COMMAND_S, _COMMANDS = 5, 2
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,7 @@ class Transcriber:
     ) -> None:
         self.engine, self.name, self.limits = engine, name, limits
         self.places = ConcurrencyLimit(limits.queue, "recordings")
+        self._commands = ConcurrencyLimit(_COMMANDS, "commands")
         self.drain, self.monitor = Drain(), Monitor()
         self.live = Live(engine, limits.live, self.monitor)
         self.monitor.recordings.set_function(self.places.in_use)
@@ -97,7 +101,7 @@ class Transcriber:
     ) -> Transcript:
         """Cancelling this stops the work."""
         loop, cancel = asyncio.get_running_loop(), threading.Event()
-        waiting = contextlib.ExitStack()
+        held, waiting = contextlib.ExitStack(), contextlib.ExitStack()
 
         def hand_on(update: Update) -> None:
             if isinstance(update, Progress) and update.done_s:
@@ -109,7 +113,7 @@ class Transcriber:
             loop.call_soon_threadsafe(hand_on, update)
 
         try:
-            waiting.enter_context(self.monitor.waiting())
+            held.enter_context(waiting).enter_context(self.monitor.waiting())
             async with self.drain.cut_off():
                 stated_s = await loop.run_in_executor(self._threads, upload.measure)
                 self.limits.check_duration(stated_s)
@@ -120,6 +124,9 @@ class Transcriber:
                     await loop.run_in_executor(threads, hear)
                 if stated_s > _SHORT_S:
                     model.urgency, threads = Urgency.BACKGROUND, self._background
+                elif stated_s <= _COMMAND_S and self._commands.any_free:
+                    model.urgency = Urgency.LIVE
+                    held.enter_context(self._commands.taken())
                 transcript = await loop.run_in_executor(
                     threads, _run, model, upload, options, from_thread, bool(on_update)
                 )
@@ -128,7 +135,7 @@ class Transcriber:
             raise
         finally:
             cancel.set()
-            waiting.close()
+            held.close()
         self.monitor.count_audio(transcript.duration)
         current_request().warnings += [notice.code for notice in upload.warnings]
         return transcript
