@@ -86,6 +86,7 @@ def run(args: argparse.Namespace) -> int:
     engine = engine_from(args)
     transcriber = Transcriber(engine, Path(args.model).name, defaults, limits, args.speaker_model)
     transcriber.warm_up()
+    own = transcriber.options()
     waking = Waking(
         args.wake,
         engine,
@@ -93,7 +94,8 @@ def run(args: argparse.Namespace) -> int:
         WakeOptions(
             args.sensitivity,
             language=args.language or "en",
-            hotwords=",".join(args.hotwords or ()),
+            hotwords=own.decoding.hotwords,
+            corrections=own.corrections,
         ),
         confirm=not args.no_confirm,
         precision=args.precision,

@@ -26,6 +26,9 @@ from speech.transcribe.options import Options
 # and it may hang up, so there is room for some twenty minutes.
 _BACKLOG_BYTES = 64 << 20
 _LONGEST_STEP_S = 20  # of a backlog, so that its words come as it is worked through
+# Decoding unfinished speech costs several times as much as decoding it once, at its end. With more
+# sessions than this on a CPU only one at a time does it, which keeps a worker free for the ends.
+_CPU_FEW = 2
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,8 @@ class Live:
     def __init__(self, engine: Engine[Any], sessions: int, monitor: Monitor) -> None:
         self.places = ConcurrencyLimit(sessions, "live sessions")
         self._engine, self._monitor = engine, monitor
+        self._few = _CPU_FEW if engine.device.type == "cpu" else sessions
+        self._interim = ConcurrencyLimit(sessions, "interim decodings")
         self._threads = ThreadPoolExecutor(sessions, "speech-live")  # these wait for the scheduler
 
     @contextlib.asynccontextmanager
@@ -65,7 +70,10 @@ class Live:
     async def step(self, session: LiveSession, samples: NDArray[Any] | None, rate: int) -> _Events:
         """Feed a session, or with no samples, finish it."""
         work = session.finish if samples is None else functools.partial(session.feed, samples)
-        events = await asyncio.get_running_loop().run_in_executor(self._threads, work)
+        session.interim = self.places.in_use() <= self._few or not self._interim.in_use()
+        is_costly = session.interim and session.speaking
+        with self._interim.taken() if is_costly else contextlib.nullcontext():
+            events = await asyncio.get_running_loop().run_in_executor(self._threads, work)
         self._monitor.count_audio(0 if samples is None else len(samples) / rate)
         return events
 
@@ -112,5 +120,4 @@ class LiveStream:
     async def _step(self, samples: NDArray[Any] | None) -> None:
         session = self.session
         events = await self._live.step(session, samples, self._rate)
-        language = session.transcript().language
-        await self._on_update(LiveUpdate(events, self._taken_s, session.speaking, language))
+        await self._on_update(LiveUpdate(events, self._taken_s, session.speaking, session.language))

@@ -13,7 +13,7 @@ from speech.engines.loading import load_engine
 from speech.models.trigger.phrase import Phrase
 from speech.serve.limits import ConcurrencyLimit
 from speech.wake.confirmation import MODEL, Confirmer
-from speech.wake.events import Command, Wake
+from speech.wake.events import Event
 from speech.wake.session import WakeOptions, WakeSession
 from speech.wake.triggers import Name, load_triggers
 
@@ -48,7 +48,7 @@ class Waking:
         self,
         wanted: Sequence[str] | Phrase,
         rate: int,
-        on_event: Callable[[Wake | Command], Awaitable[None]],
+        on_event: Callable[[Event], Awaitable[None]],
     ) -> AsyncIterator[Feed]:
         """Gives the function that takes audio. Leaving normally waits for the last event.
 

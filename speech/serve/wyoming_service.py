@@ -20,7 +20,7 @@ from speech.serve.transcriber import Transcriber
 from speech.serve.waking import Waking
 from speech.serve.wyoming_events import checked_shape, read_message, samples_in
 from speech.serve.wyoming_transcription import AsrStream
-from speech.wake.events import Command, Wake
+from speech.wake.events import Event, Wake
 
 
 def describe(transcriber: Transcriber, waking: Waking) -> info.Info:
@@ -178,7 +178,7 @@ class Conversation:
         if chunk := await anext(chunks, None):
             start_ms = chunk.timestamp or 0
 
-            async def send(event: Wake | Command) -> None:
+            async def send(event: Event) -> None:
                 nonlocal woke
                 assert isinstance(event, Wake)
                 woke, time_ms = True, start_ms + round(1000 * event.time)
