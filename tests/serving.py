@@ -47,7 +47,10 @@ def eventually(condition):
 
 
 def held_decoding(engine, monkeypatch, call=1):
-    """That call of the engine waits for `go_on`. `counts` has the number of clips in each."""
+    """That call of the engine, or with None every call, waits for `go_on`.
+
+    `counts` has the number of clips in each.
+    """
     held = SimpleNamespace(reached=threading.Event(), go_on=threading.Event())
     held.counts, held.niceness = [], []
     decode = engine.decode
@@ -55,7 +58,7 @@ def held_decoding(engine, monkeypatch, call=1):
     def waiting(clips, *rest, **named):
         held.counts.append(len(clips))
         held.niceness.append(sys.platform == "linux" and os.nice(0))
-        if len(held.counts) == call:
+        if call in (None, len(held.counts)):
             held.reached.set()
             held.go_on.wait(120)
         return decode(clips, *rest, **named)

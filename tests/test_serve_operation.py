@@ -47,7 +47,7 @@ def stop(server):
 
 @pytest.fixture
 def held(recognizer, monkeypatch):
-    held = held_decoding(recognizer._engine, monkeypatch)
+    held = held_decoding(recognizer._engine, monkeypatch, call=None)
     yield held
     held.go_on.set()
 

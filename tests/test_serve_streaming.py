@@ -1,5 +1,6 @@
 """OpenAI's streamed answers and realtime sessions, through its SDK."""
 
+import asyncio
 import base64
 import contextlib
 import io
@@ -16,6 +17,8 @@ from openai.types.realtime import RealtimeServerEvent
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from speech.serve import realtime
+from speech.serve.live import Live
+from speech.serve.monitoring import Monitor
 from tests.serving import eventually, held_decoding, serving
 from tests.sounds import RATE, TEXTS, errors, silence, spoken
 from tests.test_serve import RIVER, flac, transcribe
@@ -233,6 +236,33 @@ def test_sessions_that_speak_at_once_are_all_heard(recognizer):
             append(connection, spoken(name, PCM))
         for connection, name in zip(connections, names, strict=True):
             assert errors(TEXTS[name], committed(connection)) <= 1
+
+
+def test_a_crowd_of_sessions_leaves_a_worker_for_the_end_of_speech(recognizer):
+    held, steps = threading.Event(), []
+
+    class Session:
+        speaking = True
+
+        def feed(self, samples):
+            steps.append(self.interim)
+            return held.wait(60) if self.interim else []
+
+    async def step_at_once(count):
+        live = Live(recognizer._engine, count, Monitor())
+        with contextlib.ExitStack() as stack:
+            for _ in range(count):
+                stack.enter_context(live.places.taken())
+            work = asyncio.gather(*(live.step(Session(), silence(1), RATE) for _ in range(count)))
+            await asyncio.to_thread(eventually, lambda: len(steps) == count)
+            held.set()
+            await work
+
+    for count, decoded_early in ((2, 2), (5, 1)):
+        held.clear()
+        steps.clear()
+        asyncio.run(step_at_once(count))
+        assert sum(steps) == decoded_early
 
 
 def test_a_session_needs_the_key(recognizer):
