@@ -17,7 +17,6 @@ import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
 from pathlib import Path
-from typing import Any
 
 import jiwer
 import numpy as np
@@ -119,10 +118,12 @@ async def run(args: argparse.Namespace, ports: list[int]) -> Counter[str]:
     clips = clients.read_clips(args.clips)
     traffic, faults, over = Traffic(ports[0], clips, args.long_clips), Counter[str](), False
     flags = [f"--model={args.model}", f"--drain-seconds={args.drain_seconds}", "--language=en"]
-    kinds = [traffic.long_upload, traffic.late_upload, traffic.long_streamed_upload]
-    kinds += 2 * [traffic.upload, traffic.streamed_upload, traffic.turn]
+    kinds: list[Callable[[Clip], Awaitable[bool]]] = [
+        *(traffic.long_upload, traffic.late_upload, traffic.long_streamed_upload),
+        *2 * (traffic.upload, traffic.streamed_upload, traffic.turn),
+    ]
 
-    async def client(seed: int, kind: Callable[[Any], Awaitable[bool]]) -> None:
+    async def client(seed: int, kind: Callable[[Clip], Awaitable[bool]]) -> None:
         chance = random.Random(seed)
         while not over:
             try:

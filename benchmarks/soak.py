@@ -138,7 +138,8 @@ async def run(server: Server, clips: list[Clip], minutes: float) -> list[str]:
                 crowd.faults[f"{kind.__name__}: {error!r}"] += 1
                 await asyncio.sleep(1)
 
-    tasks, sizes_mb = [asyncio.create_task(client(*each)) for each in enumerate(kinds)], []
+    tasks = [asyncio.create_task(client(*each)) for each in enumerate(kinds)]
+    sizes_mb: list[int] = []
     while len(sizes_mb) < 60 * minutes:
         await asyncio.sleep(1)
         sizes_mb.append(server.resident_mb())

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from speech.runtime.cache import Entry, cached
 from speech.runtime.sessions import open_session
-from speech.runtime.workers import all_threads, graph_threads
+from speech.runtime.workers import all_threads, graph_threads, is_urgent
 from speech.tensors import tensors_in
 
 _GRAPH = "graph.onnx"
@@ -50,7 +50,8 @@ class Graph:
         parts = enumerate(tensors_in(arguments))
         inputs = {f"input{index}": part.contiguous().numpy() for index, part in parts}
         with contextlib.ExitStack() as turn:
-            turn.enter_context(self._lock)
+            if not (self._large and is_urgent()):  # live speech never waits for a file's chunk
+                turn.enter_context(self._lock)
             session = self._large or self._session(graph_threads())
             if not self._large:
                 turn.close()

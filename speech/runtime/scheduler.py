@@ -24,7 +24,7 @@ import torch
 
 from speech.decoding.stepping import Abandoned
 from speech.runtime.device import in_halves
-from speech.runtime.workers import take_share
+from speech.runtime.workers import mark_urgent, take_share
 
 Result = TypeVar("Result")
 
@@ -123,6 +123,8 @@ class Scheduler:
     def _work(self, lane: Urgency | None, number: int) -> None:
         if lane == Urgency.BACKGROUND:
             lower_priority()
+        elif lane == Urgency.LIVE:
+            mark_urgent()
         if self._device.type == "cuda":
             torch.cuda.set_device(self._device)
         while True:

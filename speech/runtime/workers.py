@@ -23,6 +23,15 @@ def take_share(threads: int, workers: int) -> None:
     _own.graph_threads, _own.all_threads = max(1, threads - workers + 1), threads
 
 
+def mark_urgent() -> None:
+    """From now on, the calling thread does not wait for its turn at a large graph."""
+    _own.urgent = True
+
+
+def is_urgent() -> bool:
+    return getattr(_own, "urgent", False)
+
+
 def all_threads() -> int:
     """Those of all the workers, if the calling thread is one."""
     return getattr(_own, "all_threads", 0) or graph_threads()
