@@ -32,7 +32,7 @@ from speech.serve.transcriber import Progress, Transcriber, Update
 from speech.serve.upload import Upload
 from speech.serve.waking import Waking
 from speech.transcribe.recognizer import Recognizer
-from speech.wake.events import Command, Wake
+from speech.wake.events import Event
 
 _OPENING_S = 10  # for a socket's first message, until which it holds no place
 
@@ -105,7 +105,7 @@ def _done(transcript: Transcript) -> dict[str, Any]:
 
 
 async def _listen(socket: WebSocket, opening: _Opening, waking: Waking) -> None:
-    async def send(event: Wake | Command) -> None:
+    async def send(event: Event) -> None:
         await socket.send_json({"event": type(event).__name__.lower(), **asdict(event)})
 
     phrase = await asyncio.to_thread(Phrase.parse, opening.phrase)

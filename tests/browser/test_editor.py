@@ -8,7 +8,7 @@ import docx
 import pytest
 from playwright.sync_api import expect
 
-from speech import Transcript
+from speech import Segment, Transcript, Word
 from speech.formats.json_reader import read_transcript
 from speech.formats.transcript import EVERY_FORMAT
 from tests.browser.using import button, downloaded, lines, played, saved, select, type_over
@@ -192,6 +192,16 @@ def test_a_change_outlives_the_server_and_then_a_second_tab(
     expect(other.locator(".fault")).to_contain_text("another tab")
     assert "large boat was moving slowly down the river" in read_transcript(path).text
     expect(button(other, "JSON")).to_be_visible()
+
+
+def test_fillers_stay_left_out_and_marks_suit_the_model(page, path):
+    words = Word(" So", 0, 1, 0.6), Word(" um", 1, 2, 1, omitted=True), Word(" no", 2, 3, 1)
+    segments = Segment(words, model="granite"), Segment((Word(" Fine", 4, 5, 0.6),), model="base")
+    path.write_text(Transcript(segments, "en", 12.0).render("json"))
+    page.reload()
+    expect(page.locator("mark")).to_have_text(["So"])
+    type_over(page, "no", "yes")
+    assert stored(page, path).segments[0].words == (*words[:2], Word(" yes", 2, 3, 1))
 
 
 def test_a_long_text_is_edited_beyond_what_is_drawn(page, path):
