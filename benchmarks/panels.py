@@ -18,7 +18,7 @@ from benchmarks.conversations import RATE, Conversation, write
 from speech.formats.segments import Turn
 
 PANELS = 32
-LONGEST_S = 3600
+LONGEST_S, SAMPLE_S = 3600, 20
 Said = tuple[str, np.ndarray]  # by whom, and what
 
 
@@ -54,7 +54,7 @@ def chapter(reader: Path, chance: np.random.Generator) -> list[Path]:
     return shuffled(shuffled(reader.iterdir(), chance)[0].glob("*.flac"), chance)
 
 
-def panels(readers: Sequence[Path], seed: int) -> Iterator[tuple[str, Conversation]]:
+def panel_paths(readers: Sequence[Path], seed: int) -> Iterator[tuple[str, list[Path]]]:
     """Three to six readers, each with two to seven utterances of one chapter or of any."""
     for number in range(PANELS):
         chance, size = np.random.default_rng([seed, number]), 3 + number % 4
@@ -63,7 +63,21 @@ def panels(readers: Sequence[Path], seed: int) -> Iterator[tuple[str, Conversati
             every = shuffled(reader.rglob("*.flac"), chance)
             own = chapter(reader, chance) if kind == "chapter" else every
             paths += own[: chance.integers(2, 8)]
-        yield f"{size}-{kind}-{number}", in_turn(map(said, shuffled(paths, chance)))
+        yield f"{size}-{kind}-{number}", shuffled(paths, chance)
+
+
+def panels(readers: Sequence[Path], seed: int) -> Iterator[tuple[str, Conversation]]:
+    return ((name, in_turn(map(said, paths))) for name, paths in panel_paths(readers, seed))
+
+
+def voices(readers: Sequence[Path], seed: int) -> Iterator[tuple[str, Conversation]]:
+    """A sample of each reader that is in no panel, from the chapter that the panels use least."""
+    used = [path for _, paths in panel_paths(readers, seed) for path in paths]
+    for reader in readers:
+        chapters = sorted(reader.iterdir(), key=lambda it: (sum(p.parent == it for p in used), it))
+        free = (p for it in chapters for p in sorted(it.glob("*.flac")) if p not in used)
+        samples = in_turn(map(said, itertools.islice(free, 6)))[0][: SAMPLE_S * RATE]
+        yield reader.name, (samples, [])
 
 
 def hours(readers: Sequence[Path], seed: int) -> Iterator[tuple[str, Conversation]]:
@@ -93,7 +107,7 @@ def main() -> None:
     args = parser.parse_args()
     readers = sorted(path for path in args.librispeech.iterdir() if path.is_dir())
     for (half, name), make in itertools.product(
-        enumerate(("tuning", "reported")), (panels, hours, lines)
+        enumerate(("tuning", "reported")), (panels, voices, hours, lines)
     ):
         write(args.output / f"{make.__name__}-{name}", make(readers[half::2], half))
 

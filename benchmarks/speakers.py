@@ -1,6 +1,6 @@
 """Words given to the wrong speaker, right counts and DER, beside senko; or the time that it takes.
 
-Both diarisers label the same words, which `base` recognises, by the same rule.
+Both diarisers label the same words by the same rule.
 """
 
 import argparse
@@ -23,8 +23,13 @@ from speech.transcribe.speakers.attribution import attributed, joined
 Result = tuple[Sequence[Segment], Sequence[Turn]]
 
 
-def wrong_words(segments: Sequence[Segment], reference: Sequence[Turn]) -> tuple[int, int]:
-    """And all words. A word is right for whoever's turn covers most of it, or is nearest to it."""
+def shared_words(
+    segments: Sequence[Segment], reference: Sequence[Turn]
+) -> tuple[list[str], list[str], np.ndarray]:
+    """The labels, the true speakers, and the words of each pair.
+
+    A word belongs to whoever's turn covers most of it, or is nearest to it.
+    """
     labels, speakers = (sorted({str(x.speaker) for x in xs}) for xs in (segments, reference))
     right = np.zeros((len(labels), len(speakers)), int)
     for segment in segments:
@@ -32,6 +37,12 @@ def wrong_words(segments: Sequence[Segment], reference: Sequence[Turn]) -> tuple
             shared = np.array([min(word.end, t.end) - max(word.start, t.start) for t in reference])
             for name in {t.speaker for t in itertools.compress(reference, shared == shared.max())}:
                 right[labels.index(str(segment.speaker)), speakers.index(name)] += 1
+    return labels, speakers, right
+
+
+def wrong_words(segments: Sequence[Segment], reference: Sequence[Turn]) -> tuple[int, int]:
+    """And all words."""
+    right = shared_words(segments, reference)[2]
     total = sum(len(segment.words) for segment in segments)
     return total - int(right[linear_sum_assignment(right, maximize=True)].sum()), total
 
@@ -47,16 +58,19 @@ def row(references: dict[str, list[Turn]], results: dict[str, Result]) -> str:
     )
 
 
-def errors(folder: Path, peer: list[str], output: Path, threads: int) -> None:
+def errors(folder: Path, model: str, peer: list[str], output: Path, threads: int) -> None:
     references = read_rttm(folder / "turns.rttm")
     paths = dict(zip(references, recordings_beside(folder / "turns.rttm", references), strict=True))
-    if new := [path for name, path in paths.items() if not (output / f"{name}.rttm").exists()]:
+    new = [path for name, path in paths.items() if not (output / f"{name}.rttm").exists()]
+    if peer and new:
         measure(peer, new, output, threads)
-    recognizer = speech.load("base", device="cpu")
-    results: dict[str, dict[str, Result]] = {"speech": {}, "senko": {}}
+    recognizer = speech.load(model, device="cpu")
+    results: dict[str, dict[str, Result]] = {"speech": {}} | ({"senko": {}} if peer else {})
     for name, path in paths.items():
         transcript = recognizer.transcribe(path, speakers="auto", language="en")
         results["speech"][name] = transcript.segments, transcript.turns
+        if not peer:
+            continue
         rttm = output / f"{name}.rttm"
         turns = joined(read_rttm(rttm)[name]) if rttm.stat().st_size else []
         words = [word for segment in transcript.segments for word in segment.words]
@@ -74,7 +88,7 @@ def errors(folder: Path, peer: list[str], output: Path, threads: int) -> None:
 
 def times(file: Path, peer: list[str], output: Path, threads: int, runs: int) -> None:
     commands = {"base": OURS, "base with speakers": [*OURS, "--speakers", "auto"], "senko": peer}
-    for name, command in commands.items():
+    for name, command in list(commands.items())[: 3 if peer else 2]:
         measured = [measure(command, [file], output, threads) for _ in range(runs)]
         seconds = statistics.median(run.seconds for run in measured)
         print(f"{name}: {seconds:.1f} s, {measured[-1].peak_mb:.0f} MB", flush=True)
@@ -83,15 +97,17 @@ def times(file: Path, peer: list[str], output: Path, threads: int, runs: int) ->
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sets", type=Path, nargs="+", help="folders with turns.rttm; files to time")
-    parser.add_argument("--peer-python", required=True, help="of an environment with senko")
+    parser.add_argument("--peer-python", help="of an environment with senko")
+    parser.add_argument("--model", default="base", help="that recognises the words")
     parser.add_argument("--output-dir", type=Path, required=True, help="keeps senko's turns")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--runs", type=int, default=3)
     args = parser.parse_args()
-    peer = [args.peer_python, str(Path(__file__).with_name("speaker_peer.py"))]
+    script = str(Path(__file__).with_name("speaker_peer.py"))
+    peer = [args.peer_python, script] if args.peer_python else []
     for path in args.sets:
         if path.is_dir():
-            errors(path, peer, args.output_dir / path.name, args.threads)
+            errors(path, args.model, peer, args.output_dir / path.name, args.threads)
         else:
             times(path, peer, args.output_dir / "timed", args.threads, args.runs)
 
