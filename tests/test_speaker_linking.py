@@ -12,6 +12,8 @@ from speech.formats.segments import Turn
 from speech.transcribe.speakers.attribution import attributed, joined
 from speech.transcribe.speakers.clustering import speakers_of
 from speech.transcribe.speakers.diarizer import Piece
+from speech.transcribe.speakers.evidence import weighed
+from speech.transcribe.speakers.naming import recognized
 
 TURNS = st.lists(
     st.builds(
@@ -57,6 +59,49 @@ def test_sounds_that_recur_do_not_become_speakers():
     once = pieces_of([0, 1] * 4)
     looped = [replace(piece, window=piece.window + 9 * i) for i in range(20) for piece in once]
     assert len(set(speakers_of(looped, None))) == 2
+
+
+def moved(piece, direction, distance):
+    vector = piece.vector + distance * np.eye(128)[direction]
+    return vector / np.linalg.norm(vector)
+
+
+def saying(pieces, texts):
+    words = (Word(f" {t}", p.start_s, p.end_s, 1) for p, t in zip(pieces, texts, strict=True))
+    return weighed(pieces, [Segment((word,), language="en") for word in words])
+
+
+@pytest.mark.parametrize("word", ["Um,", "Okay."])
+def test_a_word_that_someone_keeps_saying_is_no_third_speaker(word):
+    pieces = pieces_of([0, 1] * 10)
+    alike = range(0, len(pieces), 6)
+    for index in alike:
+        pieces[index] = replace(pieces[index], vector=moved(pieces[index], 0, 1.0), clear_s=0.7)
+    assert len(set(speakers_of(pieces, None))) == 3
+    texts = [word if index in alike else f"word{index}" for index in range(len(pieces))]
+    assert partition(speakers_of(saying(pieces, texts), None)) == [0, 0, 0, 1, 1, 1] * 10
+
+
+def test_someone_who_only_says_no_is_still_found():
+    pieces = [replace(it, clear_s=0.5) if it.track else it for it in pieces_of([0, 1] * 10)]
+    texts = ["No." if it.track else f"word{index}" for index, it in enumerate(pieces)]
+    assert partition(speakers_of(saying(pieces, texts), None)) == [0, 0, 0, 1, 1, 1] * 10
+
+
+@pytest.mark.parametrize("caller", [0, 1])
+def test_a_change_of_line_is_no_change_of_speaker(caller):
+    people = [0] * 6 + [caller] * 6
+    pieces = [replace(it, by_telephone=moved(it, 0, 1.2)) for it in pieces_of(people)]
+    pieces[18:] = [replace(it, vector=it.by_telephone) for it in pieces[18:]]
+    assert partition(speakers_of(pieces, None)) == np.repeat(people, 3).tolist()
+    assert len(set(speakers_of([replace(it, by_telephone=None) for it in pieces], None))) == 2
+
+
+def test_a_name_goes_to_the_one_speaker_who_is_likest_its_sample():
+    pieces = pieces_of([0, 0, 0, 1, 1, 1, 2, 2])
+    twin = [replace(it, vector=moved(it, 0, 0.3)) for it in pieces[:6]]
+    speakers = {"twin": twin, "first": pieces[:6], "stranger": pieces[9:18]}
+    assert recognized(speakers, {"Ada": pieces[3:9], "Absent": pieces[18:]}) == {"first": "Ada"}
 
 
 def test_fewer_pieces_than_speakers():

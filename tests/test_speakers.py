@@ -16,6 +16,7 @@ from speech.models.speaker.onnx_files import open_onnx
 from speech.models.speaker.segmentation import load_segmenter
 from speech.transcribe.options import Options
 from speech.transcribe.speakers.diarizer import Diarizer, load_speaker_models
+from speech.transcribe.speakers.embedding import filter_banks
 from tests import sounds
 from tests.sounds import RATE, silence, spoken
 
@@ -195,3 +196,35 @@ def test_the_command_takes_voices_and_a_glossary(cli, talk, tmp_path):
     status, out, err = cli("transcribe", talk, *flags, "--clean")
     assert status == 0, err
     assert [line.split(":")[0] for line in out.splitlines() if line] == ["Speaker 1", "Bo"] * 2
+    assert "Eurostar" in out
+
+
+def test_bad_samples_are_refused_by_name(recognizer, talk, tmp_path):
+    soundfile.write(quiet := io.BytesIO(), silence(3), RATE, format="WAV")
+    (tmp_path / "empty").mkdir()
+    for voices, cause in (
+        (tmp_path / "absent", "must be a folder"),
+        (tmp_path / "empty", "holds no audio"),
+        ({"Speaker 2": talk}, "needs a person's name"),
+        ({"Ada": []}, "with an audio file or bytes"),
+        ({"Ada": b"not audio"}, "the sample of Ada cannot be read"),
+        ({"Ada": quiet.getvalue()}, "Ada has less than a second of speech"),
+    ):
+        with pytest.raises(SpeechError, match=cause):
+            recognizer.transcribe(talk, language="en", voices=voices)
+
+
+def test_3d_speaker_s_filter_banks_have_povey_s_window():
+    from transformers import audio_utils
+
+    samples = spoken("river")[RATE // 2 :][:RATE] + sounds.noise(1, 0.01)
+    filters = audio_utils.mel_filter_bank(
+        257, 80, 20, RATE / 2, RATE, mel_scale="kaldi", triangularize_in_mel_space=True
+    )
+    window = audio_utils.window_function(400, "povey", periodic=False)
+    kaldi = {"power": 2, "center": False, "preemphasis": 0.97, "remove_dc_offset": True}
+    theirs = audio_utils.spectrogram(
+        samples, window, 400, 160, 512, mel_filters=filters, log_mel="log", **kaldi
+    )
+    ours = filter_banks(torch.from_numpy(samples), as_3d_speaker=True)
+    np.testing.assert_allclose(ours, theirs.T.clip(np.log(np.finfo("f4").eps)), atol=5e-3)

@@ -3,6 +3,7 @@
 Pieces are first gathered into many small clusters, which are then merged two at a time. Half the
 squared distance between two clusters' means, less what noise explains, is their gap. Unlike a
 cosine, it does not shrink when a room or a telephone line adds the same thing to every voice.
+Before the merging stops, the clusters are compared again without the effect of their lines.
 """
 
 from collections.abc import Sequence
@@ -11,20 +12,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from speech.transcribe.speakers.diarizer import Piece
+from speech.transcribe.speakers.lines import Floats, LineEffect
 
-Floats = NDArray[np.float64]
 Labels = NDArray[np.intp]
 
 # Clusters to start from: the first, and more for a long recording, up to the second.
 _SEEDS, _MOST_SEEDS, _PIECES_FOR_A_SEED = 24, 200, 8
 _SURE_S = 0.5  # a shorter piece is given a speaker, but does not found one
-_HALF_WEIGHT_S = 2.0  # a vector grows surer with its length, though more and more slowly
 _GAP = 0.06  # the least between speakers. Lower splits a person; higher joins two who sound alike.
 _DOUBT = 5  # times its noise is taken from a gap, since alike pieces were chosen for each cluster
 # Some noise does not average out: the same word sounds alike each time. So past this weight, about
 # two minutes, a cluster is doubted by its share. The limit lets a rare but distinct voice through.
 _LONG_WEIGHT, _MOST_DOUBT = 45, 0.45
 _TRACK_GAP = 0.05  # added where the segmentation always tells two clusters apart, or taken away
+# A voice drifts as the hour goes on. Clusters that the segmentation takes for one may differ by
+# this share of a line's effect, if their size is well over this weight, which is about 40 s.
+_DRIFT, _DRIFT_WEIGHT = 0.2, 15
 _TRACK_PULL = 0.03  # of the other pieces of a track, on a piece's speaker
 _USUAL_NOISE = 0.1  # stands in until a recording shows its own
 
@@ -41,7 +44,7 @@ def speakers_of(pieces: Sequence[Piece], count: int | None) -> list[int]:
         gaps, sizes = voices.gaps(labels)
         if count:  # small clusters go first, or a cough could take the place of a person
             gaps = np.where(gaps > 0, gaps * np.sqrt(sizes), gaps)
-        elif gaps.min() > _GAP:
+        elif gaps.min() > _GAP and (gaps := voices.gaps_on_any_line(labels)).min() > _GAP:
             break
         kept, gone = sorted(divmod(int(gaps.argmin()), clusters))
         labels = np.where(labels == gone, kept, labels - (labels > gone))
@@ -52,15 +55,18 @@ def speakers_of(pieces: Sequence[Piece], count: int | None) -> list[int]:
 class _Voices:
     def __init__(self, pieces: Sequence[Piece]) -> None:
         self._vectors = np.array([piece.vector for piece in pieces], np.float64)
-        self._clear_s = np.array([piece.clear_s for piece in pieces]) + 0.01
-        self._weights = self._clear_s / (self._clear_s + _HALF_WEIGHT_S)
+        self._line = LineEffect(pieces)
+        self._sureness = np.array([piece.sureness for piece in pieces])
+        evidence = np.array([piece.evidence for piece in pieces]).clip(0.01)
+        self._weights = self._sureness * evidence
+        self._clear_s = np.array([piece.clear_s for piece in pieces]) * evidence
         places = [(piece.channel or 0, piece.window) for piece in pieces]
         self._windows = np.unique(places, axis=0, return_inverse=True)[1]
         self._tracks: Labels = 3 * self._windows + np.array([piece.track for piece in pieces])
         # The variance of a vector of weight one, from neighbours in a track.
         same = np.diff(self._tracks) == 0
         squares = np.square(np.diff(self._vectors, axis=0)).sum(1)
-        noises = squares / (1 / self._weights[1:] + 1 / self._weights[:-1])
+        noises = squares / (1 / self._sureness[1:] + 1 / self._sureness[:-1])
         self._noise = float(np.median([*noises[same], _USUAL_NOISE]))
 
     def seeded(self, count: int) -> Labels:
@@ -73,25 +79,28 @@ class _Voices:
         nearest = (self._vectors @ self._vectors[seeds].T).argmax(1)
         return np.unique(nearest, return_inverse=True)[1]
 
-    def gaps(self, labels: Labels) -> tuple[Floats, Floats]:
+    def gaps(self, labels: Labels, vectors: Floats | None = None) -> tuple[Floats, Floats]:
         """For each pair of clusters: their gap, and a size that is near the smaller one's."""
         shares = self._totals(np.arange(len(labels)), labels)
         weights = shares.sum(0)
-        means = shares.T @ self._vectors / weights[:, None]
+        means = shares.T @ (self._vectors if vectors is None else vectors) / weights[:, None]
         products = means @ means.T
         squares = products.diagonal()[:, None] + products.diagonal() - 2 * products
         sizes = 1 / (1 / weights[:, None] + 1 / weights)
         doubts = _DOUBT * self._noise / sizes / 2
         by_share = np.minimum(doubts * weights.sum() / _LONG_WEIGHT, _MOST_DOUBT)
         gaps = squares / 2 - np.maximum(doubts, by_share)
-        tracks, windows = (
-            np.sqrt(self._totals(of, labels)) for of in (self._tracks, self._windows)
-        )
-        together = tracks.T @ tracks
-        apart = windows.T @ windows - together
+        together, apart = self._meetings(labels)
         gaps += _TRACK_GAP * (apart - together) / (apart + together + 1)
         np.fill_diagonal(gaps, np.inf)
         return gaps, sizes
+
+    def gaps_on_any_line(self, labels: Labels) -> Floats:
+        """The gaps that neither a change of line nor drift explains."""
+        gaps, sizes = self.gaps(labels, self._line.removed(self._vectors))
+        together, apart = self._meetings(labels)
+        long = sizes**2 / (sizes**2 + _DRIFT_WEIGHT**2)
+        return gaps - _DRIFT * self._line.variance * long * together / (together + apart + 1)
 
     def reassigned(self, labels: Labels, *, by_track: bool = False) -> Labels:
         """Each piece with its nearest cluster, unless that would leave one empty."""
@@ -100,10 +109,18 @@ class _Voices:
         scores = self._vectors @ sums.T / np.linalg.norm(sums, axis=1).clip(1e-9)
         if by_track:
             track = self._totals(self._tracks, labels)[self._tracks]
-            scores *= self._weights[:, None]
+            scores *= self._sureness[:, None]
             scores += _TRACK_PULL * np.tanh(track - shares)
         nearest: Labels = scores.argmax(1)
         return nearest if len(np.unique(nearest)) == len(sums) else labels
+
+    def _meetings(self, labels: Labels) -> tuple[Floats, Floats]:
+        """How much each pair of clusters shares a window: in one track, and in different ones."""
+        tracks, windows = (
+            np.sqrt(self._totals(of, labels)) for of in (self._tracks, self._windows)
+        )
+        together = tracks.T @ tracks
+        return together, windows.T @ windows - together
 
     def _totals(self, groups: Labels, labels: Labels) -> Floats:
         """The weight of each cluster's pieces in each group, (groups, clusters)."""

@@ -27,6 +27,8 @@ _MARGIN = 50  # at each end of a window is left to its neighbour, since the mode
 _HOP = WINDOW_STEPS - 2 * _MARGIN
 _PIECE = 200  # at most. Longer pieces give surer vectors, and hide changes that the model missed.
 _SHORTEST = 10
+_HALF_SURE_S = 2.0  # a vector grows surer with its length, though more and more slowly
+_TWICE = 8  # so many windows, and then one in so many, are also heard in a telephone's band
 _CPU_BATCH, _GPU_BATCH = 8, 64  # windows: recurrent layers are much faster on several at once
 
 
@@ -38,7 +40,14 @@ class Piece:
     track: int
     clear_s: float  # in which no other voice speaks
     vector: Vectors
+    by_telephone: Vectors | None = None  # for some pieces: the vector in a telephone's band
+    evidence: float = 1  # from 0 to 1: how much it counts in finding the speakers
     channel: int | None = None
+
+    @property
+    def sureness(self) -> float:
+        """Of its vector, from 0 to 1."""
+        return (self.clear_s + 0.01) / (self.clear_s + 0.01 + _HALF_SURE_S)
 
 
 class _Window(NamedTuple):
@@ -72,12 +81,27 @@ class SpeakerModels:
         samples = [window.samples for window in windows]
         batch = stacked(list(map(torch.from_numpy, samples)), WINDOW_STEPS * STEP, self.device)
         spans = list(map(_spans, windows, self._segmenter.voices(batch)))
-        stretches = [(index, span.steps) for index, own in enumerate(spans) for span in own]
-        vectors = iter(self.embedder(samples, stretches).astype(np.float16) if stretches else ())
-        return [
-            [_piece(window, span, next(vectors)) for span in own]
-            for window, own in zip(windows, spans, strict=True)
+        twice = [
+            index
+            for index, window in enumerate(windows)
+            if window.number < _TWICE or not window.number % _TWICE
         ]
+        narrow = self._vectors(
+            [_telephone_band(samples[i]) for i in twice], [spans[i] for i in twice]
+        )
+        vectors, by_telephone = self._vectors(samples, spans), dict(zip(twice, narrow, strict=True))
+        return [
+            [
+                _piece(window, *parts)
+                for parts in itertools.zip_longest(spans[i], vectors[i], by_telephone.get(i, ()))
+            ]
+            for i, window in enumerate(windows)
+        ]
+
+    def _vectors(self, windows: list[Samples], spans: list[list[_Span]]) -> list[list[Vectors]]:
+        stretches = [(index, span.steps) for index, own in enumerate(spans) for span in own]
+        vectors = iter(self.embedder(windows, stretches).astype(np.float16) if stretches else ())
+        return [[next(vectors) for _ in own] for own in spans]
 
 
 load_speaker_models = functools.lru_cache(maxsize=2)(SpeakerModels)
@@ -144,13 +168,21 @@ def _spans(window: _Window, voices: Mask) -> list[_Span]:
     ]
 
 
-def _piece(window: _Window, span: _Span, vector: Vectors) -> Piece:
+def _piece(window: _Window, span: _Span, vector: Vectors, by_telephone: Vectors | None) -> Piece:
     first, last = _own_steps(window)
     start_s, end_s = (
         round(window.start_s + (window.number * _HOP + step) * STEP / RATE, 2)
         for step in (max(span.start, first), min(span.end, last))
     )
-    return Piece(start_s, end_s, window.number, span.track, len(span.clear) * STEP / RATE, vector)
+    clear_s = len(span.clear) * STEP / RATE
+    return Piece(start_s, end_s, window.number, span.track, clear_s, vector, by_telephone)
+
+
+def _telephone_band(samples: Samples) -> Samples:
+    size = WINDOW_STEPS * STEP
+    hz = np.fft.rfftfreq(size, 1 / RATE).astype(np.float32)
+    gains = (hz / 300).clip(max=1) ** 3 * ((3700 - hz) / 300).clip(0, 1)
+    return np.fft.irfft(np.fft.rfft(samples, size) * gains)[: len(samples)].astype(np.float32)
 
 
 def _divided(start: int, end: int, power: Samples) -> list[tuple[int, int]]:

@@ -2,7 +2,6 @@
 
 import math
 import os
-from bisect import bisect
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -13,6 +12,7 @@ from speech.transcribe.options import Speakers
 from speech.transcribe.speakers.attribution import attributed, joined
 from speech.transcribe.speakers.clustering import speakers_of
 from speech.transcribe.speakers.diarizer import Diarizer, Piece, load_speaker_models
+from speech.transcribe.speakers.evidence import weighed
 from speech.transcribe.speakers.naming import recognized, sample_pieces
 
 
@@ -90,12 +90,8 @@ class Labeller:
         pieces: list[Piece] = []
         for number, diarizer in enumerate(self._diarizers, 1):
             channel = number if apart else None
-            words = (word for s in self._held if s.channel == channel for word in s.words)
-            middles = sorted((word.start + word.end) / 2 for word in words)
-            for piece in diarizer.finish():
-                # A laugh or a cough sounds like nobody, so it has no say in who the speakers are.
-                worded = bisect(middles, piece.start_s) < bisect(middles, piece.end_s)
-                pieces.append(replace(piece, channel=channel, clear_s=piece.clear_s * worded))
+            own = (segment for segment in self._held if segment.channel == channel)
+            pieces += (replace(it, channel=channel) for it in weighed(diarizer.finish(), own))
         speakers: dict[str, list[Piece]] = {}
         labels = speakers_of(pieces, count if isinstance(count, int) else None)
         for piece, label in zip(pieces, labels, strict=True):
