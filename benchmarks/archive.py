@@ -16,7 +16,7 @@ from speech.batch.summary import Summary
 from speech.provenance import Output, file_mark
 
 _PIECE_S = 60
-_FILE_BYTES, _IN_A_FOLDER = 1 << 20, 1000
+_FILE_BYTES, _IN_A_FOLDER = 1 << 16, 1000
 
 
 def measure(*arguments: object, cores: int) -> tuple[float, float]:
