@@ -1,6 +1,7 @@
 """What Ray adds and costs: two workers against one, and resuming a batch of many files."""
 
 import argparse
+import contextlib
 import csv
 import os
 import subprocess
@@ -25,7 +26,8 @@ def measure(*arguments: object, cores: int) -> tuple[float, float]:
     started, peak = time.perf_counter(), 0
     with subprocess.Popen([*OURS, *map(str, arguments)], env=environment) as driver:
         while driver.poll() is None:
-            peak = max(peak, psutil.Process(driver.pid).memory_info().rss)
+            with contextlib.suppress(psutil.Error):  # it has just ended
+                peak = max(peak, psutil.Process(driver.pid).memory_info().rss)
             time.sleep(0.1)
     if driver.returncode:
         raise SystemExit(f"the command ended with status {driver.returncode}")

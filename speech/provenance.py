@@ -22,7 +22,7 @@ from speech.errors import SpeechError
 from speech.files import atomic_path, write_lines
 
 RECORDS = ".speech"
-_SAMPLES, _SAMPLE_BYTES = 8, 1 << 14  # both ends alone may be silence, in tapes of one length
+_SAMPLES, _SAMPLE_BYTES = 8, 1 << 12  # both ends alone may be silence, in tapes of one length
 
 Note = Mapping[str, Any]  # whatever a writer wants to find again, in values that JSON holds
 Place = TypeVar("Place", bound=str | Path)
@@ -36,7 +36,7 @@ def file_mark(path: str | os.PathLike[str]) -> str:
     """
     with contextlib.suppress(OSError):
         if path != "-" and os.path.isfile(path):
-            with open(path, "rb") as file:
+            with open(path, "rb", buffering=0) as file:
                 return content_mark(file)
     return secrets.token_hex(16)
 
@@ -168,22 +168,24 @@ class Output(RecordedOutput[Path]):
         """Yield a path beside it to write to, which then takes its place as in `write`."""
         with contextlib.ExitStack() as locked, atomic_path(self.path) as partial:
             yield partial
-            self._record.parent.mkdir(exist_ok=True)
+            (record := Path(self._record)).parent.mkdir(exist_ok=True)
             # Against a second command that is given the same folder.
-            locked.enter_context(FileLock(self._record.with_name("lock")))
+            locked.enter_context(FileLock(record.with_name("lock")))
             self.check()
-            write_lines(self._record, [self._next_record(_digest(partial), note)])
+            write_lines(record, [self._next_record(_digest(partial), note)])
 
     @property
-    def _record(self) -> Path:
-        return self.path.parent.joinpath(RECORDS, record_name(self.path.name))
+    def _record(self) -> str:
+        """A `Path` would take longer to make than the record does to read."""
+        folder, name = os.path.split(self.path)
+        return os.path.join(folder, RECORDS, record_name(name))
 
     def _digest(self) -> str:
         return _digest(self.path)
 
     def _read_record(self) -> bytes:
-        with contextlib.suppress(OSError):
-            return self._record.read_bytes()
+        with contextlib.suppress(OSError), open(self._record, "rb", buffering=0) as file:
+            return file.read()
         return b""
 
 

@@ -127,7 +127,7 @@ def test_of_two_writers_the_later_does_not_replace_the_earlier(tmp_path):
 @pytest.mark.parametrize("damage", [b"", b"[1]", b'{"a": 3}', b'{"a": []}', b"\xff"])
 def test_a_damaged_record_keeps_the_file(tmp_path, damage):
     write(output := Output(tmp_path / "a.txt", ["tape"]), "first")
-    output._record.write_bytes(damage)
+    Path(output._record).write_bytes(damage)
     assert "no record" in output.clash()
 
 

@@ -78,7 +78,7 @@ class Cluster:
     """Use it while `connected`."""
 
     def __init__(self, output_folder: Path | Url, device: str, threads: int, *, local: bool):
-        self._share = choose_share(nodes := _nodes(), device, threads)
+        self._device, self._share = device, choose_share(nodes := _nodes(), device, threads)
         if local:  # no other node will join
             self._share = self._share._replace(cores=min(self._share.cores, nodes[0].cores))
             if not self._share.count(nodes):
@@ -98,7 +98,7 @@ class Cluster:
     ) -> Iterator[Outcome]:
         """In the order in which they end. `load` is given a device and a number of threads."""
         cores, gpus = share = self._share
-        load_here = functools.partial(load, "cuda" if gpus else "cpu", cores)
+        load_here = functools.partial(load, self._device if gpus else "cpu", cores)
         work = functools.partial(worker.transcribe, batch, load_here)
         groups = grouped(jobs, share.count(_nodes()) or 1, *(_GPU_GROUP if gpus else _CPU_GROUP))
         # With a group of none, a model that crashes every worker is not blamed on each file.

@@ -58,7 +58,7 @@ def gather(
     for given in arguments:
         messages: list[str] = []
         try:
-            for argument in _expanded(given):
+            for argument in expanded(given):
                 for source, name in _recordings(argument, probe, messages):
                     is_path = not (source == STANDARD_INPUT or isinstance(source, Url))
                     found.setdefault(os.path.abspath(source) if is_path else source, (source, name))
@@ -71,7 +71,7 @@ def gather(
     return list(map(Input, (source for source, _ in found.values()), stems)), problems
 
 
-def _expanded(argument: str) -> Sequence[str]:
+def expanded(argument: str) -> Sequence[str]:
     """Windows' shells leave * and ? to the program. There, brackets are part of a name."""
     is_pattern, pattern = "*" in argument or "?" in argument, argument.replace("[", "[[]")
     if is_url(argument):

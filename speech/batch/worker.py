@@ -1,6 +1,7 @@
 """What runs in a worker of a Ray cluster. Its process is used again, and keeps its model."""
 
 import contextlib
+import functools
 import logging
 import os
 import socket
@@ -48,6 +49,9 @@ class Site:
             )
 
 
+_enter_once = functools.cache(Site.enter)
+
+
 def run(
     site: Site, work: Callable[[Sequence[Any]], list[Any]], items: Sequence[Any]
 ) -> tuple[list[Any], list[str]]:
@@ -55,7 +59,7 @@ def run(
     logger, logged = logging.getLogger("speech"), BufferingHandler(1000)
     logger.addHandler(logged)
     try:
-        site.enter()
+        _enter_once(site)
         return work(items), [record.getMessage() for record in logged.buffer]
     finally:
         logger.removeHandler(logged)

@@ -43,11 +43,11 @@ if TYPE_CHECKING:
     from speech.batch.cluster import Cluster
     from speech.engines.engine import Engine
 
-# The flags that change what is heard. JSON records those that are set. It leaves out --clean and
-# --glossary, which `speech convert` can apply later to the same effect.
+# The flags that change what is heard. JSON records those that are set. It leaves out those that
+# `speech convert` can apply later to the same effect, such as --clean.
 _RECORDED = (
     *("language", "task", "initial_prompt", "hotwords", "beam_size"),
-    *("no_vad", "channels", "track", "speakers", "speaker_names", "speaker_model", "voices"),
+    *("no_vad", "channels", "track", "speakers", "speaker_model", "voices"),
     *("precision", "no_skip_padding", "no_ctc", *SearchKeywords.__annotations__),
 )
 _BAR = "{percentage:3.0f}%|{bar}| {elapsed}<{remaining} {desc}"
