@@ -224,4 +224,5 @@ def test_brackets_hold_names_only_if_most_cues_start_with_them():
         return [line.speaker for cue in read_subtitles(text).cues for line in cue.said]
 
     assert speakers("[sighs] No.", "Yes.") == [None, None]
+    assert speakers("[Ann]\u00a0No.") == ["Ann"]
     assert speakers("[Ann] No.\n[Bo] Yes.", "[Ann] I\n[sighs] do.") == ["Ann", "Bo", "Ann", "Ann"]

@@ -74,12 +74,16 @@ def _mostly(label: re.Pattern[str], text: str) -> bool:
 def _unlabelled(line: str, is_document: bool) -> tuple[Passage, Passage]:
     """The line if what starts it is a name, and the line if that is not."""
     if is_document and (label := _TIMED.match(line)):
-        line, name = line[label.end() :], label["bold"] or label["name"]
+        line, name = line[label.end() :], _name_in(label)
         if name:
             return Passage(line, name), Passage(line, name)
     if label := _NAMED.match(line):
-        return Passage(line[label.end() :], label["bold"] or label["name"]), Passage(line)
+        return Passage(line[label.end() :], _name_in(label)), Passage(line)
     return Passage(line), Passage(line)
+
+
+def _name_in(label: re.Match[str]) -> str:
+    return " ".join((label["bold"] or label["name"] or "").split())  # Word adds no-break spaces
 
 
 def _divided(lines: Sequence[Passage], names: Sequence[str]) -> Iterator[Passage]:

@@ -15,7 +15,7 @@ Kind = Literal["srt", "vtt", "ass"]
 
 TIME = r"(?:\d{1,4}:)?\d{1,2}:\d{1,2}(?:[.,:]\d{1,6})?"
 # SubRip has no way to name a speaker. Ours put "[Ada] " before the words.
-SUBRIP_NAME = r"^\[(?P<voice>[^\n]{1,80}?)\] (?=\S)"
+SUBRIP_NAME = r"^\[(?P<voice>[^\n]{1,80}?)\][ \t\u00a0](?=\S)"
 _TEXT = r"(?P<text>[^\s<&{\\]+|.)"
 _PIECE = {
     # SubRip has no escapes, so any other angle bracket is text.
@@ -26,6 +26,7 @@ _PIECE = {
     "ass": rf"\{{[^{{}}]*\}}|(?P<escape>\\(?-i:[Nnh{{}}]))|{_TEXT}",
 }
 _ASS_ESCAPES = {r"\N": "\n", r"\n": " ", r"\h": "\u00a0", r"\{": "{", r"\}": "}"}
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 _DASHES = ("-", "\u2013", "\u2014")
 # Our own subtitles have these: a word joiner breaks up markup, and the others set the direction.
 _INVISIBLE = re.compile("[\u2060\u202b\u202c]")
@@ -109,7 +110,7 @@ def styled(shown: Sequence[Line], kind: Kind) -> str:
         text = ""
         visible = (piece for piece in line.pieces if piece.styles or piece.text)
         for styles, run in itertools.groupby(visible, lambda piece: piece.styles):
-            text += escaped("".join(piece.text for piece in run).replace("\n", " "), kind)
+            text += escaped(_CONTROL.sub(" ", "".join(piece.text for piece in run)), kind)
             for style in styles:
                 if len(style) == 1 and style not in opened:
                     opened[style], text = None, text + tag(style)
