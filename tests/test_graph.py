@@ -12,6 +12,7 @@ from speech.nn.transformer import EncoderBlock
 from speech.runtime import graph
 from speech.runtime.cache import Entry, cached
 from speech.runtime.graph import Graph
+from speech.runtime.workers import mark_urgent
 
 ENTRY = Entry("test", "1")
 
@@ -123,6 +124,14 @@ def test_workers_share_a_graph(monkeypatch, large_bytes):
     with ThreadPoolExecutor(2) as pool:
         found = torch.cat(list(pool.map(fast, batches)))
     assert torch.equal(found, fast(batches.flatten(0, 1)))
+
+
+def test_live_speech_does_not_wait_its_turn_at_a_large_graph(monkeypatch):
+    monkeypatch.setattr(graph, "_LARGE_BYTES", 0)
+    fast, rows = rows_graph(nn.Linear(64, 8)), torch.randn(3, 64)
+    wanted = fast(rows)
+    with ThreadPoolExecutor(1, initializer=mark_urgent) as live, fast._lock:
+        assert torch.equal(live.submit(fast, rows).result(60), wanted)
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="asks glibc what is allocated")

@@ -17,6 +17,7 @@ from openai.types.realtime import RealtimeServerEvent
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from speech.serve import realtime
+from speech.serve.limits import ConcurrencyLimit
 from speech.serve.live import Live
 from speech.serve.monitoring import Monitor
 from tests.serving import eventually, held_decoding, serving
@@ -248,9 +249,10 @@ def test_a_crowd_of_sessions_leaves_a_worker_for_the_end_of_speech(recognizer):
             steps.append(self.interim)
             return held.wait(60) if self.interim else []
 
-    async def step_at_once(count):
-        live = Live(recognizer._engine, count, Monitor())
-        with contextlib.ExitStack() as stack:
+    async def step_at_once(count, recordings):
+        queue = ConcurrencyLimit(1, "recordings")
+        live = Live(recognizer._engine, count, queue, Monitor())
+        with contextlib.ExitStack() as stack, queue.taken() if recordings else stack:
             for _ in range(count):
                 stack.enter_context(live.places.taken())
             work = asyncio.gather(*(live.step(Session(), silence(1), RATE) for _ in range(count)))
@@ -258,10 +260,10 @@ def test_a_crowd_of_sessions_leaves_a_worker_for_the_end_of_speech(recognizer):
             held.set()
             await work
 
-    for count, decoded_early in ((2, 2), (5, 1)):
+    for count, recordings, decoded_early in ((2, 1, 2), (5, 0, 1), (5, 1, 0)):
         held.clear()
         steps.clear()
-        asyncio.run(step_at_once(count))
+        asyncio.run(step_at_once(count, recordings))
         assert sum(steps) == decoded_early
 
 

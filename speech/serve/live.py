@@ -26,9 +26,10 @@ from speech.transcribe.options import Options
 # and it may hang up, so there is room for some twenty minutes.
 _BACKLOG_BYTES = 64 << 20
 _LONGEST_STEP_S = 20  # of a backlog, so that its words come as it is worked through
-# Decoding unfinished speech costs several times as much as decoding it once, at its end. With more
-# sessions than this on a CPU only one at a time does it, which keeps a worker free for the ends.
-_CPU_FEW = 2
+_CROWD = 3  # sessions, from which they economise on the processor
+# A step of the VAD costs much the same whatever its length. So in a crowd, audio is gathered for
+# this long: briefly while a pause may end a turn, and for longer in a silence.
+_GATHERED_S, _GATHERED_SILENCE_S, _SILENT_AFTER_S = 0.12, 0.4, 1.5
 
 
 @dataclass(frozen=True)
@@ -46,12 +47,17 @@ OnUpdate = Callable[[LiveUpdate], Awaitable[None]]
 
 
 class Live:
-    def __init__(self, engine: Engine[Any], sessions: int, monitor: Monitor) -> None:
+    def __init__(
+        self, engine: Engine[Any], sessions: int, recordings: ConcurrencyLimit, monitor: Monitor
+    ) -> None:
         self.places = ConcurrencyLimit(sessions, "live sessions")
-        self._engine, self._monitor = engine, monitor
-        self._few = _CPU_FEW if engine.device.type == "cpu" else sessions
+        self._engine, self._recordings, self._monitor = engine, recordings, monitor
         self._interim = ConcurrencyLimit(sessions, "interim decodings")
         self._threads = ThreadPoolExecutor(sessions, "speech-live")  # these wait for the scheduler
+
+    @property
+    def is_crowded(self) -> bool:
+        return self.places.in_use() >= _CROWD
 
     @contextlib.asynccontextmanager
     async def stream(
@@ -68,9 +74,14 @@ class Live:
             await stream.abandon()
 
     async def step(self, session: LiveSession, samples: NDArray[Any] | None, rate: int) -> _Events:
-        """Feed a session, or with no samples, finish it."""
+        """Feed a session, or with no samples, finish it.
+
+        Decoding unfinished speech costs several times as much as decoding it once, at its end. So
+        a crowd on a CPU does that one session at a time, and only while no recording is in hand.
+        """
         work = session.finish if samples is None else functools.partial(session.feed, samples)
-        session.interim = self.places.in_use() <= self._few or not self._interim.in_use()
+        is_rationed = self.is_crowded and self._engine.device.type == "cpu"
+        session.interim = not (is_rationed and self._interim.in_use() + self._recordings.in_use())
         is_costly = session.interim and session.speaking
         with self._interim.taken() if is_costly else contextlib.nullcontext():
             events = await asyncio.get_running_loop().run_in_executor(self._threads, work)
@@ -84,7 +95,8 @@ class LiveStream:
     def __init__(self, session: LiveSession, rate: int, live: Live, on_update: OnUpdate) -> None:
         self.session, self._rate, self._live, self._on_update = session, rate, live, on_update
         self._waiting: collections.deque[NDArray[Any]] = collections.deque()
-        self._waiting_bytes, self._taken_s = 0, 0.0
+        self._waiting_bytes, self._taken_s, self._spoken_s = 0, 0.0, 0.0
+        self._finishing = asyncio.Event()
         self._work: asyncio.Task[None] | None = None
 
     async def feed(self, samples: NDArray[Any]) -> None:
@@ -99,6 +111,7 @@ class LiveStream:
         self._work = self._work or asyncio.create_task(self._catch_up())
 
     async def finish(self) -> None:
+        self._finishing.set()
         if self._work:
             await self._work
         await self._step(None)
@@ -110,6 +123,8 @@ class LiveStream:
 
     async def _catch_up(self) -> None:
         while self._waiting:
+            if self._live.is_crowded:
+                await self._gather()
             pieces, until_s = [], self._taken_s + _LONGEST_STEP_S
             while self._waiting and self._taken_s < until_s:
                 pieces.append(piece := self._waiting.popleft())
@@ -117,7 +132,16 @@ class LiveStream:
                 self._taken_s += len(piece) / self._rate
             await self._step(np.concatenate(pieces))
 
+    async def _gather(self) -> None:
+        is_silent = self._taken_s - self._spoken_s > _SILENT_AFTER_S
+        wanted_s = _GATHERED_SILENCE_S if is_silent else _GATHERED_S
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(wanted_s - sum(map(len, self._waiting)) / self._rate):
+                await self._finishing.wait()
+
     async def _step(self, samples: NDArray[Any] | None) -> None:
         session = self.session
         events = await self._live.step(session, samples, self._rate)
-        await self._on_update(LiveUpdate(events, self._taken_s, session.speaking, session.language))
+        if speaking := session.speaking:
+            self._spoken_s = self._taken_s
+        await self._on_update(LiveUpdate(events, self._taken_s, speaking, session.language))

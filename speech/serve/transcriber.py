@@ -31,8 +31,8 @@ _SHORT_S = 30  # a longer recording is background work, so a spoken command neve
 # Long recordings at once. Each holds minutes of encoded audio, and one alone can fill a CPU.
 _CPU_LONG, _GPU_LONG = 1, 4
 # A recording this short is likely a command that someone has just spoken, so it goes ahead with
-# live speech. Only so many may at once, or a folder of them would hold that speech up.
-_COMMAND_S, _COMMANDS = 5, 2
+# live speech. Only one may at a time, or a folder of them would hold that speech up.
+_COMMAND_S = 5
 
 
 @dataclass(frozen=True)
@@ -58,9 +58,9 @@ class Transcriber:
     ) -> None:
         self.engine, self.name, self.limits = engine, name, limits
         self.places = ConcurrencyLimit(limits.queue, "recordings")
-        self._commands = ConcurrencyLimit(_COMMANDS, "commands")
+        self._commands = ConcurrencyLimit(1, "commands")
         self.drain, self.monitor = Drain(), Monitor()
-        self.live = Live(engine, limits.live, self.monitor)
+        self.live = Live(engine, limits.live, self.places, self.monitor)
         self.monitor.recordings.set_function(self.places.in_use)
         self.monitor.sessions.set_function(self.live.places.in_use)
         self._defaults, self._speaker_model = defaults, speaker_model

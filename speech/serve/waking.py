@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import functools
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from numpy.typing import NDArray
@@ -36,6 +37,7 @@ class Waking:
     ) -> None:
         self._engine, self._options, self._device = engine, options, device
         self._places = ConcurrencyLimit(streams, "wake streams")
+        self._threads = ThreadPoolExecutor(streams, "speech-wake")  # these wait for the scheduler
         self._triggers = load_triggers(names, device) if names else []
         self.phrases = [phrase.text for _, phrases in self._triggers for phrase in phrases]
         load = functools.partial(load_engine, MODEL, device=device, precision=precision, ctc=False)
@@ -54,15 +56,16 @@ class Waking:
 
         `wanted` is some of the server's phrases, or a typed one, whose commands are transcribed.
         """
+        run = functools.partial(asyncio.get_running_loop().run_in_executor, self._threads)
         with self._places.taken():
-            session = await asyncio.to_thread(self._session, wanted, rate)
+            session = await run(lambda: self._session(wanted, rate))
 
             async def feed(samples: NDArray[Any]) -> None:
-                for event in await asyncio.to_thread(session.feed, samples):
+                for event in await run(lambda: session.feed(samples)):
                     await on_event(event)
 
             yield feed
-            for event in await asyncio.to_thread(session.finish):
+            for event in await run(session.finish):
                 await on_event(event)
 
     def _session(self, wanted: Sequence[str] | Phrase, rate: int) -> WakeSession:
