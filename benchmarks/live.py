@@ -5,6 +5,7 @@ A set's clips are joined into passages that have no pauses, with two seconds bet
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import threading
@@ -38,9 +39,17 @@ def pcm(samples: np.ndarray) -> bytes:
     return (np.clip(samples, -1, 1) * 32767).astype("<i2").tobytes()
 
 
-def dictate(command: list[str], warm_up: np.ndarray, samples: np.ndarray) -> list[Timed]:
-    """The events for `samples`. Speech before them shows when the program has loaded."""
-    process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+def processor_s(process_id: int) -> float:
+    ticks = Path(f"/proc/{process_id}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+
+
+def dictate(
+    command: list[str], warm_up: np.ndarray, samples: np.ndarray, folder: Path | None = None
+) -> list[Timed]:
+    """The events for `samples`, whose cost it prints. Speech before them shows when it is ready."""
+    pipe = subprocess.PIPE
+    process = subprocess.Popen(command, stdin=pipe, stdout=pipe, bufsize=0, cwd=folder)
     assert process.stdin
     assert process.stdout
     lines, events = process.stdout, list[Timed]()
@@ -50,11 +59,16 @@ def dictate(command: list[str], warm_up: np.ndarray, samples: np.ndarray) -> lis
         target=lambda: events.extend((time.monotonic(), json.loads(line)) for line in lines)
     )
     reader.start()
-    time.sleep(4)
+    time.sleep(2)
+    before_s = processor_s(process.pid)
     origin, size = time.monotonic() - len(warm_up) / RATE, round(BLOCK_S * RATE)
     for start in range(0, len(samples), size):
         time.sleep(max(0, origin + (len(warm_up) + start + size) / RATE - time.monotonic()))
         process.stdin.write(pcm(samples[start : start + size]))
+    share = (processor_s(process.pid) - before_s) * RATE / len(samples)
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    peak_mb = int(status.partition("VmHWM:")[2].split()[0]) >> 10
+    print(f"{100 * share:.0f}% of a core, {peak_mb} MB at the peak")
     process.stdin.close()
     reader.join()
     if process.wait():
@@ -73,7 +87,7 @@ def report(events: list[Timed], from_s: float) -> str:
     for at_s, event in events:
         for place, word in enumerate(event["text"].split(), len(finals)):
             first_shown.setdefault((place, bare(word)), at_s)
-        finals += [(word, at_s) for word in event.get("words", ())]
+        finals += [(word, at_s) for word in event.get("words", ()) if bare(word["word"])]
     shown, final, ending = [], [], []
     for place, (word, at_s) in enumerate(finals):
         if word["start"] >= from_s:

@@ -50,7 +50,7 @@ class Terminal:
     def __exit__(self, *_):
         from Xlib import X
 
-        self.display.xtest_fake_input(X.MotionNotify, True)  # pynput's listeners end at an event
+        self.display.xtest_fake_input(X.MotionNotify, True, x=1)  # a stopped listener ends at this
         self.display.sync()
         self._stack.close()
 

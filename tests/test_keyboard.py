@@ -85,6 +85,16 @@ def test_a_hesitant_sentence_is_typed_as_one_and_enter_is_never_pressed(cli, ter
     assert terminal.all_text() == f"{TEXTS['river']} {TEXTS['train']} "
 
 
+def test_a_scratched_sentence_leaves_the_window_the_output_and_the_file(cli, terminal, tmp_path):
+    (tmp_path / "terms").write_text("turn on the light => scratch that\nslowly => comma")
+    parts = [spoken("river"), silence(1), spoken("train"), silence(1), spoken("command")]
+    soundfile.write("a.wav", np.concatenate(parts), RATE)
+    flags = ["--glossary", "terms", "--spoken-punctuation", "--pause", 0.5, "--type", "-o", "."]
+    text = "A small boat was moving, down the river."
+    assert cli(*DICTATE[3:], "--input", "a.wav", *flags)[:2] == (0, f"{text}\n")
+    assert (terminal.all_text(), (tmp_path / "a.txt").read_text()) == (f"{text} ", f"{text}\n")
+
+
 def test_only_speech_under_the_held_key_is_typed_and_not_as_shortcuts(terminal):
     command = [*DICTATE, "--raw", str(RATE), "--type", "--hold", "ctrl_r", "--json"]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)

@@ -218,8 +218,11 @@ def test_under_another_voice_a_last_word_may_fade_but_no_sentence_begins(text, k
 
 
 def test_in_quiet_a_command_may_be_much_softer_than_its_phrase(listener):
+    said = [spoken("command")[:-2000] / 2.5, spoken("garden") / 5]
+    _, command = heard(listener, scene(1, "wake", 1, *said, 2, level=0.0005))
+    assert words(command.text)[-2:] == ["garden", "wall"]
     audio = scene(1, "wake", 1, spoken("command") / 10, 2, level=0.0005)
-    assert gist(heard(listener, audio)) == [PHRASE, "turn on the light"]
+    assert gist(heard(listener, audio)) == [PHRASE, COMMAND]
 
 
 def test_a_repeated_phrase_is_a_wake_and_not_a_command(listener):

@@ -74,13 +74,23 @@ class Talker:
         """The level that parts the two voices, if there are two."""
         if self._loud_db is None:
             self._loud_db = float(levels_db[self._phrase].max(initial=-np.inf)) - _BELOW_PHRASE_DB
-        loud, start = levels_db > self._loud_db, self._phrase.start
-        faint = speech & (_summed(loud, _APART, _APART) == 0)
-        if faint[:start].sum() >= _OTHER_BEFORE:
+        start, after = self._phrase.start, slice(since + _APART, None)
+        if _faint(speech, levels_db > self._loud_db)[:start].sum() >= _OTHER_BEFORE:
             other_db = float(np.percentile(levels_db[:start][speech[:start]], 95))
             return min(self._loud_db, other_db + _ABOVE_OTHER_DB)
-        said = np.flatnonzero(loud[since + _APART :] & speech[since + _APART :]) + since + _APART
-        return self._loud_db if len(said) and faint[said[-1] :].sum() >= _OTHER_AFTER else None
+        # People raise their voices for the phrase, so here the command's own level counts too.
+        said_db = float(levels_db[after][speech[after]].max(initial=-np.inf))
+        bar_db = min(self._loud_db, said_db - _BELOW_PHRASE_DB)
+        loud = levels_db > bar_db
+        if said_db > self._loud_db:
+            last = np.flatnonzero(loud & speech)[-1]
+            return bar_db if _faint(speech, loud)[last:].sum() >= _OTHER_AFTER else None
+        return None
+
+
+def _faint(speech: Verdicts, loud: Verdicts) -> Verdicts:
+    faint: Verdicts = speech & (_summed(loud, _APART, _APART) == 0)
+    return faint
 
 
 def _summed(values: Samples | Verdicts, before: int, after: int) -> Samples:
