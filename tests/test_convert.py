@@ -63,7 +63,7 @@ def contents(folder):
 
 def test_every_format_is_what_transcribe_writes(cli, transcribe):
     flags = "--speaker-names", "Ann Lee,Bo", "--clean", "--max-line-width", "30", "--max-cps", "12"
-    assert transcribe("-f", "json", "-o", "plain", *flags[:2])[0] == 0
+    assert transcribe("-f", "json", "-o", "plain")[0] == 0
     assert transcribe(*EVERY, *flags, "-o", "direct")[0] == 0
     assert cli("convert", "plain/call.json", *EVERY, *flags, "-o", "converted")[0] == 0
     assert len(contents("direct")) == len(EVERY_FORMAT)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from speech.batch.inputs import expanded
 from speech.cli.console import report, show
 from speech.cli.corrections import add_correction_arguments, correction_keywords
 from speech.cli.outputs import (
@@ -33,19 +34,16 @@ from speech.text.languages import language_code, language_name
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("files", nargs="+", type=_input, metavar="FILE", help="JSON, SRT, VTT or ASS; - is stdin")
+    add("files", nargs="+", metavar="FILE", help="JSON, SRT, VTT or ASS; - is stdin")
     add("--speaker-names", metavar="A,B", help="in order of appearance, or of channels")
     add("--language", help="of the text, if the file does not say (default: detected)")
     add_correction_arguments(parser)
     add_output_arguments(parser, "txt", EVERY_FORMAT)
 
 
-def _input(name: str) -> Path:
-    return Path("/dev/stdin" if name == "-" else name)
-
-
 def run(args: argparse.Namespace) -> int:
-    keywords, paths = correction_keywords(args), list(dict.fromkeys(args.files))
+    names = ("/dev/stdin" if it == "-" else it for name in args.files for it in expanded(name))
+    keywords, paths = correction_keywords(args), list(dict.fromkeys(map(Path, names)))
     if args.language and language_name(code := language_code(args.language)) == code:
         raise SpeechError(f"there is no language {args.language!r}")
     place_documents(args, [path.stem for path in paths])
