@@ -212,3 +212,8 @@ def test_a_document_is_the_same_whenever_it_is_written(language, monkeypatch):
     assert all(
         "None" not in it["val"] for it in languages_in(replace(TALK, language=language), "document")
     )
+
+
+def test_an_address_is_refused(cli):
+    status, _, err = cli("convert", "memory://tapes/a.json")
+    assert (status, "only local files" in err) == (1, True)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from speech.batch.inputs import expanded
+from speech.batch.stores import is_url
 from speech.cli.console import report, show
 from speech.cli.corrections import add_correction_arguments, correction_keywords
 from speech.cli.outputs import (
@@ -42,6 +43,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    if url := next(filter(is_url, args.files), None):
+        raise SpeechError(f"{url}: convert reads only local files, so download it first")
     names = ("/dev/stdin" if it == "-" else it for name in args.files for it in expanded(name))
     keywords, paths = correction_keywords(args), list(dict.fromkeys(map(Path, names)))
     if args.language and language_name(code := language_code(args.language)) == code:
