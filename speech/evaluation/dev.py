@@ -2,6 +2,7 @@
 
 import jiwer
 import torch
+from rapidfuzz.distance import Levenshtein
 from torch import nn
 
 from speech.models.birnn.config import SearchConfig
@@ -14,6 +15,7 @@ from speech.models.trigger.model import Trigger
 from speech.models.trigger.phone_net import PhoneNet
 from speech.nn.recurrent import length_mask
 from speech.text.vocabulary import END
+from speech.training.recognizers.granite_student import GraniteStudent
 from speech.training.recognizers.student import Student
 from speech.training.task import Batch, DevMetric, TriggerBatch
 
@@ -33,6 +35,14 @@ def _token_errors(model: Seq2Seq, batch: Batch) -> tuple[int, int]:
     mask = length_mask(batch.target_lengths.to(guesses.device) + 1, guesses.shape[1])
     wrong = guesses != nn.functional.pad(batch.targets, (0, 1), value=END)
     return int((wrong & mask).sum()), int(mask.sum())
+
+
+def _granite_errors(model: GraniteStudent, batch: Batch) -> tuple[int, int]:
+    """Edits from the best path to the target, whose capitals and punctuation count too."""
+    rows = zip(batch.targets.tolist(), batch.target_lengths.tolist(), strict=True)
+    said = [row[:length] for row, length in rows]
+    heard = model.best_paths(batch.inputs, batch.input_lengths)
+    return sum(map(Levenshtein.distance, said, heard)), sum(map(len, said))
 
 
 def _whisper_errors(model: Student, batch: Batch) -> tuple[int, int]:
@@ -69,6 +79,7 @@ def _pair_errors(model: SpeakerHead, batch: Batch) -> tuple[int, int]:
 
 DEV_METRICS = {  # by the kind of model
     "birnn": DevMetric("CER", _character_errors),
+    "granite": DevMetric("token errors", _granite_errors),
     "whisper": DevMetric("token errors", _whisper_errors),
     "seq2seq": DevMetric("token errors", _token_errors),
     "phones": DevMetric("frame errors", _frame_errors),

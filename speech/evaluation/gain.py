@@ -1,5 +1,6 @@
 """What a run of training has gained on its dev set, over the models that it started from."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
@@ -21,7 +22,11 @@ from speech.training.task import Comparison, DevMetric, Task
 def baseline_errors(task: Task, metric: DevMetric, device: torch.device) -> dict[str, Errors]:
     """By the name of each such model. Call it before the task's own model is trained."""
     if compared := task.comparison:
-        return {name: _heard(name, compared, device) for name in compared.baselines}
+        found = {name: _heard(name, compared, device) for name in compared.baselines}
+        if compared.hotwords:
+            stock = compared.baselines[0]
+            found[f"{stock} with hotwords"] = _heard(stock, compared, device, compared.hotwords)
+        return found
     init = task.config["init"]
     return {init: _counted(task, metric, device)} if init else {}
 
@@ -38,9 +43,17 @@ def final_errors(task: Task, metric: DevMetric, path: Path, device: torch.device
 def verdict(task: Task, before: dict[str, Errors], after: Errors) -> list[str]:
     lines = [f"before: dev {errors} for {name}" for name, errors in before.items()]
     lines.append(f"after:  dev {after}")
-    lines += [f"against {name}: {difference(errors, after)}" for name, errors in before.items()]
+    changes = {name: difference(errors, after) for name, errors in before.items()}
+    lines += [f"against {name}: {change}" for name, change in changes.items()]
+    if task.comparison and task.comparison.hotwords:
+        lines.append(f"the hotwords: {', '.join(task.comparison.hotwords)}")
     if task.comparison and (caution := model_labels(task.comparison.utterances)):
         lines.append(caution)
+    best = min(before, key=lambda name: before[name].percent)
+    if changes[best].points >= 0:
+        lines.append(f"training did not help: use {best} instead")
+    elif changes[best].high >= 0:
+        lines.append(f"training may not have helped: its gain over {best} could be chance")
     lines += [
         f"WARNING: on the dev set, the new model is worse than {name}"
         for name, errors in before.items()
@@ -49,11 +62,15 @@ def verdict(task: Task, before: dict[str, Errors], after: Errors) -> list[str]:
     return lines
 
 
-def _heard(model: str, compared: Comparison, device: torch.device) -> Errors:
+def _heard(
+    model: str, compared: Comparison, device: torch.device, hotwords: Sequence[str] = ()
+) -> Errors:
     """As `speech evaluate` scores it."""
     engine = load_engine(model, device=str(device))
     known = compared.language in engine.capabilities.languages
-    decoding = engine.resolve(Decoding(language=compared.language if known else None))
+    decoding = engine.resolve(
+        Decoding(language=compared.language if known else None, hotwords=hotwords)
+    )
     own = list(filter(_is_whole, ranks.share(compared.utterances)))
     pairs = list(zip((u.text for u in own), hear(engine, own, decoding), strict=True))
     pairs = [pair for part in ranks.gather(pairs) for pair in part]

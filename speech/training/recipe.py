@@ -10,6 +10,7 @@ from speech.models.checkpoint import Checkpoint, trained_model
 from speech.settings import validated
 from speech.training.config import nested, read_recipe
 from speech.training.recognizers.birnn import SpeechRecipe, speech_task
+from speech.training.recognizers.granite import GraniteRecipe, granite_task
 from speech.training.recognizers.whisper import WhisperRecipe, whisper_task
 from speech.training.speakers.task import SpeakerRecipe, speaker_task
 from speech.training.task import Task
@@ -18,9 +19,11 @@ from speech.training.transfer import inherited
 from speech.training.wake.phones import PhoneRecipe, phone_task
 from speech.training.wake.trigger import TriggerRecipe, trigger_task
 
-_Recipe = SpeechRecipe | WhisperRecipe | TextRecipe | PhoneRecipe | TriggerRecipe | SpeakerRecipe
+_Adapting = GraniteRecipe | WhisperRecipe
+_Recipe = SpeechRecipe | _Adapting | TextRecipe | PhoneRecipe | TriggerRecipe | SpeakerRecipe
 _KINDS: dict[str, type[_Recipe]] = {
     "birnn": SpeechRecipe,
+    "granite": GraniteRecipe,
     "whisper": WhisperRecipe,
     "seq2seq": TextRecipe,
     "phones": PhoneRecipe,
@@ -36,12 +39,14 @@ def build_task(name: str, changes: dict[str, Any], data: Path, device: torch.dev
         raise SpeechError(f"{name}: kind must be one of {', '.join(_KINDS)}")
     recipe = validated(kind, nested(values | changes), name)
     init = None
-    if recipe.init and not isinstance(recipe, WhisperRecipe):
+    if recipe.init and not isinstance(recipe, _Adapting):
         init = Checkpoint.load(trained_model(recipe.init) or Path(recipe.init).expanduser())
         if init.kind != recipe.kind and (init.kind, recipe.kind) != ("phones", "trigger"):
             raise SpeechError(f"{recipe.init} is a {init.kind} model, and {name} is {recipe.kind}")
         recipe = validated(kind, nested(inherited(init, recipe.kind, values) | changes), name)
     torch.manual_seed(recipe.training.seed)
+    if isinstance(recipe, GraniteRecipe):
+        return granite_task(recipe, data, device)
     if isinstance(recipe, WhisperRecipe):
         return whisper_task(recipe, data, device)
     if isinstance(recipe, TextRecipe):

@@ -65,6 +65,7 @@ class Comparison:
     baselines: Sequence[str]
     utterances: Sequence[Utterance]
     language: str | None
+    hotwords: Sequence[str] = ()  # with which the first baseline is tried as well
 
 
 @dataclass(frozen=True)
