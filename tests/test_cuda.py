@@ -21,6 +21,7 @@ from speech.engines.whisper import WhisperEngine
 from speech.models.birnn.config import BiRNNConfig, SearchConfig
 from speech.models.birnn.search import search
 from speech.models.checkpoint import Checkpoint, shipped_model
+from speech.models.granite.model import GraniteConfig, load_granite
 from speech.models.seq2seq.codec import Codec
 from speech.models.seq2seq.config import Seq2SeqConfig
 from speech.models.seq2seq.generation import generate
@@ -32,6 +33,8 @@ from speech.models.whisper.checkpoint import find_checkpoint
 from speech.models.whisper.frozen import frozen_whisper
 from speech.nn.batches import padded
 from speech.training.config import TrainingConfig
+from speech.training.recognizers.granite_features import Spectrograms
+from speech.training.recognizers.granite_student import GraniteStudent
 from speech.training.task import Batch, DevMetric, Task, TriggerBatch
 from speech.training.trainer import train
 from speech.wake.spotter import BLOCK, Spotter
@@ -152,6 +155,15 @@ class Agreement:
     def test_the_birnn_has_the_same_loss(self):
         model = birnn(SMALL, CPU)
         self.same_loss(model, Examples(model.features).batch(range(4), 0))
+
+    def test_granite_in_training_has_the_same_loss(self):
+        pytest.importorskip("transformers")
+        from tests.granites import random_checkpoint
+
+        folder = random_checkpoint(self.folder)
+        config = GraniteConfig.read(folder)
+        model = GraniteStudent(load_granite(folder), config, 0, 2, 1, torch.float32)
+        self.same_loss(model, Examples(Spectrograms(config)).batch(range(4), 0))
 
     def same_loss(self, model, batch):
         wanted = model(*batch)["loss"].item()

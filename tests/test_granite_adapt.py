@@ -21,7 +21,6 @@ from speech.models.adapters import Origin
 from speech.models.checkpoint import Checkpoint
 from speech.models.granite.adapters import GraniteAdaptation, load_adapted
 from speech.models.granite.model import GraniteConfig, load_granite
-from speech.nn.batches import padded
 from speech.text.rare_words import rare_words
 from speech.training.recognizers.granite_features import (
     BlockOutputs,
@@ -31,14 +30,14 @@ from speech.training.recognizers.granite_features import (
 from speech.training.recognizers.granite_student import GraniteStudent
 from speech.training.task import Batch, Comparison, Task
 from speech.training.transfer import trained_state
-from tests import toys
+from tests import oracles, toys  # noqa: F401  (transformers' features import torchaudio)
 from tests.granites import random_checkpoint
 from tests.test_trained_model import TORCHRUN
 from tests.test_training import failing_on, raising, same_weights
 
 # By their beeps. The user's own texts are plain, and spell the last word otherwise.
-STOCK = {"ab c": "Ab c.", "ac b": "Ac b.", "a cb": "A cb.", "ab cbca": "Ab cbca."}
-OWN = {"ab c": "ab c", "ac b": "ac b", "ab cbca": "ab cbka", "a cbca": "a cbka"}
+STOCK = {"ab c": "Ab c.", "a b": "A b.", "ab cbca": "Ab cbca."}
+OWN = {"ab c": "ab c", "a b": "a b", "ab cbca": "ab cbka", "a cbca": "a cbka"}
 QUICK = "training.warmup_steps=0 training.learning_rate=1e-2 training.cpu_bfloat16=false"
 
 
@@ -105,7 +104,7 @@ def without_vad():
 
 @pytest.fixture(scope="module")
 def stock(root):
-    settings = "model.blocks=all", "model.retention=0", "training.epochs=70"
+    settings = "model.blocks=all", "model.retention=0", "training.epochs=50"
     assert main(train(root / "random", root / "first", root / "whole", *settings)) == 0
     assert main(["export", str(root / "whole"), "-o", str(root / "stock")]) == 0
     return root / "stock"
@@ -257,8 +256,8 @@ def test_merged_weights_on_clips_alone_equal_training_on_a_padded_batch(root, fi
         log_probs = merged(clip[None])[0].log_softmax(-1)
         sizes = torch.tensor(len(log_probs)), torch.tensor(len(tokens))
         losses.append(torch.nn.CTCLoss(reduction="sum")(log_probs, torch.tensor(tokens), *sizes))
-    frames = padded(features)[1].sum() / 4
-    assert student(*batch)["text"].item() == pytest.approx(sum(losses) / frames, rel=tolerance)
+    wanted = sum(losses).item() / (sum(map(len, features)) / 4)
+    assert student(*batch)["text"].item() == pytest.approx(wanted, rel=tolerance)
 
 
 def test_a_mask_hides_a_band_and_its_change_in_every_frame():

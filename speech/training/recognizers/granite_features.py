@@ -27,7 +27,8 @@ class Spectrograms:
 
     def exact(self, samples: Tensor) -> Tensor:
         spare = -len(samples) % self._step if len(samples) else self._step
-        return self._features([nn.functional.pad(samples, (0, spare))])[0][0]
+        whole = nn.functional.pad(samples, (0, spare))
+        return self._features([whole / whole.abs().max().clamp(min=1)])[0][0]  # as the engine does
 
 
 class SpectrogramAugmenter(Augmenter):
