@@ -3,6 +3,7 @@
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 import safetensors.torch
 import soundfile
@@ -165,7 +166,9 @@ def test_transformers_reads_the_export(cli, run):
     assert cli("export", run, "-o", "merged")[:2] == (0, "merged\n")
     processor = AutoProcessor.from_pretrained("merged")
     model = AutoModelForCTC.from_pretrained("merged", use_kernels=False)
-    tokens = model.generate(**processor(toys.beeps("ab cbca"), sampling_rate=16_000))
+    samples = toys.beeps("ab cbca")
+    samples = np.pad(samples, (0, -len(samples) % 1280))  # to whole frames, as it was learned
+    tokens = model.generate(**processor(samples, sampling_rate=16_000))
     text = "".join(processor.batch_decode(tokens, skip_special_tokens=True)[0].split())
     assert text.replace("\u2581", " ").strip() == "Ab cbka."
 

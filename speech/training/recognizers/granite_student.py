@@ -1,6 +1,7 @@
 """Granite in training, with the stock model as a teacher."""
 
 import itertools
+from contextlib import AbstractContextManager, nullcontext
 
 import torch
 from torch import Tensor, nn
@@ -98,6 +99,7 @@ class GraniteStudent(nn.Module):
             return inputs.chunk(2, -1)[1].float()
         return self.stock.encode(inputs.float(), upload(lengths, inputs.device)).float()
 
-    def _casting(self, inputs: Tensor) -> torch.autocast:
-        half = self._dtype != torch.float32
-        return torch.autocast(inputs.device.type, self._dtype if half else None, enabled=half)
+    def _casting(self, inputs: Tensor) -> AbstractContextManager[object]:
+        """The trainer casts only its steps, and not the scoring."""
+        exact = self._dtype == torch.float32
+        return nullcontext() if exact else torch.autocast(inputs.device.type, self._dtype)
