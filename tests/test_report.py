@@ -91,14 +91,14 @@ def test_a_row_is_on_disk_before_the_run_ends(tmp_path):
 
 @pytest.mark.parametrize(("delimiter", "encoding"), [(";", "utf-8-sig"), ("\t", "utf-16")])
 def test_a_persons_column_survives(tmp_path, delimiter, encoding):
-    lines = [["checked by", *COLUMNS], ["Zoë", "a.wav", "failed"]]
+    lines = [["checked by", "File", *COLUMNS[1:-1], "Time taken"], ["Zoë", "a.wav", "failed"]]
     path = tmp_path / "r.csv"
     path.write_text("".join(delimiter.join(line) + "\r\n" for line in lines), encoding)
     report = Report(path)
     report.add([Outcome("a.wav", "done", SUMMARY)])
     report.close()
-    row = rows(path, delimiter=delimiter)["a.wav"]
-    assert (row["checked by"], row["status"]) == ("Zoë", "done")
+    (row,) = csv.DictReader(path.read_text().splitlines(), delimiter=delimiter)
+    assert (row["checked by"], row["status"], row["Time taken"]) == ("Zoë", "done", "0.1")
 
 
 def test_another_table_is_not_taken_for_a_report(tmp_path):

@@ -25,7 +25,8 @@ class Report:
     def __init__(self, path: Path) -> None:
         if path.suffix.lower() != ".csv":
             raise SpeechError(f"the report's name must end in .csv, and {path} does not")
-        self._path, self._header, self._delimiter = path, list(COLUMNS), ","
+        self._path, self._titles, self._delimiter = path, list(COLUMNS), ","
+        self._header = self._titles  # whatever their case and spaces
         self._unsaved: list[dict[str, str]] = []
         rows = self._fold()
         at_name, at_status = self._header.index("file"), self._header.index("status")
@@ -62,7 +63,7 @@ class Report:
                         first[at] = cell if cell or at in own else first[at]
             rows = list(folded.values())
             with atomic_path(self._path) as partial:
-                partial.write_bytes(self._encoded([self._header, *rows]))
+                partial.write_bytes(self._encoded([self._titles, *rows]))
         except OSError as error:
             raise SpeechError(f"cannot write {self._path}: {error.strerror}") from error
         return rows
@@ -72,16 +73,20 @@ class Report:
             return []
         text = read_text(self._path)
         for delimiter in ",;\t":  # as spreadsheets save it
-            lines = csv.reader(io.StringIO(text), delimiter=delimiter, strict=True)
+            lines = csv.reader(
+                io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True
+            )
             with contextlib.suppress(csv.Error):
-                if set(COLUMNS) <= set(header := next(lines, [])):
+                titles = next(lines, [])
+                header = ["_".join(title.lower().split()) for title in titles]
+                if set(COLUMNS) <= set(header):
                     break
         else:
             raise SpeechError(
                 f"{self._path} is kept, since its first line lacks a report's columns "
                 f"({', '.join(COLUMNS)}); choose another name"
             )
-        self._header, self._delimiter = header, delimiter
+        self._titles, self._header, self._delimiter = titles, header, delimiter
         try:
             return [row + [""] * (len(header) - len(row)) for row in lines if any(row)]
         except csv.Error as error:
