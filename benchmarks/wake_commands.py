@@ -73,7 +73,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("other", type=Path, nargs="+", help="recordings of the other voice")
     parser.add_argument("--down", type=float, nargs="+", default=[np.inf, 15], metavar="DB")
-    parser.add_argument("--model", default="base")
+    parser.add_argument("--model", default="auto")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     audio, ends_s = turns(args.seed)

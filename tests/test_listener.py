@@ -16,7 +16,7 @@ import soxr
 import speech
 from speech import Command, Timeout, Word
 from speech.models.trigger.phrase import Phrase
-from speech.wake.command import after_phrase, before_rival
+from speech.wake.command import after_phrase, loud_part
 from speech.wake.history import History
 from speech.wake.preceding import PrecedingAudio
 from speech.wake.sounds import closest
@@ -210,11 +210,18 @@ def test_a_voice_15_db_down_is_no_part_of_a_command(listener, parts, from_s, exp
 
 
 @pytest.mark.parametrize(
-    ("text", "kept"), [("play quiet music and", 3), ("play music. And then", 2), ("play", 1)]
+    ("text", "kept"),
+    [
+        ("so on. PLAY quiet music. and then", "PLAY quiet music."),
+        ("STOP. well. GO on", "STOP. well. GO on"),
+        ("all faint. it stays", "all faint. it stays"),
+        ("", ""),
+    ],
 )
-def test_under_another_voice_a_last_word_may_fade_but_no_sentence_begins(text, kept):
+def test_under_another_voice_only_faint_sentences_at_the_ends_are_dropped(text, kept):
     timed = [Word(f" {word}", n, n + 1, 1) for n, word in enumerate(text.split())]
-    assert before_rival(timed, 2.1) == timed[:kept]
+    found = loud_part(timed, lambda a, b: any(it.word.isupper() for it in timed[a : round(b)]))
+    assert "".join(word.word for word in found).strip() == kept
 
 
 def test_in_quiet_a_command_may_be_much_softer_than_its_phrase(listener):

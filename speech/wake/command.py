@@ -102,9 +102,10 @@ class CommandWindow:
     def read(self, until_s: float = math.inf) -> Command | None:
         """The command in the speech so far, which is then forgotten."""
         said_s = self._said_s(until_s)
+        command = self._reading(*said_s, until_s).command if said_s else None
         self._since_s, self._speech = self._history.now_s, np.zeros(0, bool)
         self._talker.forget(self._since_s - 1)
-        return self._reading(*said_s, until_s).command if said_s else None
+        return command
 
     def _said_s(self, until_s: float) -> tuple[float, float] | None:
         """The start and end of the speech, if there is more of it than the phrase's own."""
@@ -126,9 +127,11 @@ class CommandWindow:
         from_s = max(0, wake.start_s - _LEAD_S if joined else start_s - _LEAD_S * (not rival))
         clip = self._history.span(from_s, min(end_s + _LEAD_S, until_s))
         heard = self._reader.transcribe(clip, wake.phrase.text if joined else "")
-        if rival:
-            heard = before_rival(heard, end_s - from_s)
         words = after_phrase(heard, wake.phrase.text, wake.end_s - from_s) if joined else heard
+        if rival:
+            own = [word for word in words if from_s + word.start <= end_s]  # whole, if it fades
+            words = loud_part(own, lambda a, b: self._talker.is_loud(from_s + a, from_s + b))
+            heard = heard[: heard.index(words[-1]) + 1] if words else []
         text = self._reader.corrected("".join(word.word for word in words)).strip()
         reading = _Reading(None, lambda: True)
         if bare(text):
@@ -140,13 +143,16 @@ class CommandWindow:
         return reading
 
 
-def before_rival(words: list[Word], end_s: float) -> list[Word]:
-    """A last word may fade below the other voice, so one that begins by `end_s` is kept whole."""
-    for count, (word, following) in enumerate(itertools.pairwise(words), 1):
-        latest_s = end_s - _LEAD_S * ends_sentence(word.word)
-        if following.start > latest_s:
-            return words[:count]
-    return words
+def loud_part(words: list[Word], is_loud: Callable[[float, float], bool]) -> list[Word]:
+    """Without the faint sentences or runs of words at either end, which are another's."""
+    cuts = [
+        count
+        for count, (word, following) in enumerate(itertools.pairwise(words), 1)
+        if ends_sentence(word.word) or following.start - word.end >= _PAUSE_S
+    ]
+    runs = itertools.pairwise([0, *cuts, len(words)] if words else [])
+    loud = [(a, b) for a, b in runs if is_loud(words[a].start, words[b - 1].end - _SHORTEST_S)]
+    return words[loud[0][0] : loud[-1][1]] if loud else words
 
 
 def after_phrase(words: Sequence[Word], phrase: str, end_s: float) -> list[Word]:

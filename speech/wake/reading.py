@@ -33,8 +33,6 @@ class CommandReader:
         self.busy = True
         transcript = next(pipeline.run(self._model, [recording], options)).result()
         self.busy = False
-        for warning in recording.warnings:
-            warning.log()
         return [word for segment in transcript.segments for word in segment.words]
 
     def is_finished(self, clip: Samples, words: list[Word]) -> bool:

@@ -35,6 +35,7 @@ class Talker:
         self.origin_s = self._fed_s = max(0, start_s - _BEFORE_S)
         self._phrase = slice(self.frame(start_s), self.frame(end_s) + 1)
         self._speech, self._powers = np.zeros(0, bool), np.zeros(0, np.float32)
+        self._levels_db = np.zeros(0, np.float32)
         self._loud_db: float | None = None
         self._bar_db: float | None = None
 
@@ -56,7 +57,7 @@ class Talker:
         count, since = min(len(self._speech), len(self._powers)), self.frame(since_s)
         speech = self._speech[:count].copy()
         powers = _summed(self._powers[:count], _SYLLABLE // 2, _SYLLABLE // 2 - 1)
-        levels_db = 10 * np.log10(powers + 1e-12)
+        self._levels_db = levels_db = 10 * np.log10(powers + 1e-12)
         if self._bar_db is None:
             self._bar_db = self._find_bar(speech, levels_db, since)
         if self._bar_db is not None:
@@ -64,9 +65,15 @@ class Talker:
         speech[:since] = False
         return speech
 
+    def is_loud(self, start_s: float, end_s: float) -> bool:
+        """Whether that time has a syllable about as loud as the phrase."""
+        levels_db = self._levels_db[self.frame(start_s) : self.frame(end_s) + 1]
+        return self._loud_db is not None and bool((levels_db > self._loud_db).any())
+
     def forget(self, before_s: float) -> None:
         count = self.frame(before_s)
         self._speech, self._powers = self._speech[count:], self._powers[count:]
+        self._levels_db = self._levels_db[count:]
         self.origin_s += count * FRAME_S
         self._phrase = slice(0, 0)
 
