@@ -150,7 +150,10 @@ def test_speech_that_gave_no_words_is_decoded_again_in_halves(engine, monkeypatc
 @pytest.mark.parametrize(("sound", "expected"), [(melody(8), ""), (spoken("river"), "uh")])
 def test_an_unsure_filler_is_kept_only_for_speech(engine, monkeypatch, sound, expected):
     monkeypatch.setattr(engine, "encode", lambda clips: [clip("uh", "xx", 0.1) for _ in clips])
-    assert speech.Recognizer(engine).transcribe(sound, sample_rate=RATE, vad=False).text == expected
+    assert (
+        speech.Recognizer(engine).transcribe(sound, sample_rate=RATE, vad=False, language="en").text
+        == expected
+    )
 
 
 def test_a_live_session_warns_once(folder, caplog):
