@@ -5,7 +5,11 @@ import pytest
 
 import speech
 from speech.engines import loading
+from speech.engines.engine import Recognition
+from speech.engines.granite import GraniteEngine
 from speech.engines.scheduled import ScheduledEngine
+from speech.engines.whisper import WhisperEngine
+from speech.formats.segments import Word
 from speech.models import hub
 from speech.models.downloads import DownloadError
 from tests.granites import random_checkpoint
@@ -57,6 +61,19 @@ def test_a_change_of_language_changes_the_model(asked, granite, tiny_folder, mon
     assert writers(transcript) == ["tiny", str(granite)]
     assert errors(TEXTS["river"], transcript.segments[0].text) == 0
     assert transcript.model == f"{granite}, tiny@{tiny_folder.name}"
+
+
+@pytest.mark.parametrize(("dutch", "language"), [(0.4, "nl"), (0.05, "de")])
+def test_unsure_words_go_to_a_likely_language_that_granite_lacks(
+    asked, monkeypatch, dutch, language
+):
+    odds = {"de": 1 - dutch, "nl": dutch}
+    words = [Word(" ja", n / 2, (n + 1) / 2, 0.4) for n in range(6)]
+    unsure = Recognition(words, ended=True, score=-0.9, no_speech=0, trimmed=True)
+    monkeypatch.setattr(WhisperEngine, "detect_language", lambda _, clips: [odds] * len(clips))
+    monkeypatch.setattr(GraniteEngine, "decode", lambda _, clips, *__: [unsure] * len(clips))
+    transcript = speech.load().transcribe(spoken("river"), sample_rate=RATE)
+    assert (transcript.language, writers(transcript) == ["tiny"]) == (language, language == "nl")
 
 
 def test_whispers_flags_and_the_batch_size_reach_the_models(asked):

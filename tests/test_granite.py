@@ -58,6 +58,10 @@ def test_marks_and_capitals_agree(engine, frames, expected):
     assert text(engine, frames) == expected
 
 
+def test_a_doubtful_word_is_kept_and_a_doubtful_mark_is_not(engine):
+    assert text(engine, [" on", {BLANK: -0.4, " us": -1.2}, {BLANK: -0.4, ",": -1.2}]) == " on us"
+
+
 def test_a_character_in_bytes_is_one_word(engine):
     assert [word.word for word in heard(engine, [KANA[0], *BYTES])] == [f" {KANA[0]}", "\u732b"]
 

@@ -68,6 +68,15 @@ def test_speech_that_never_gets_words_is_reported_with_its_time():
     assert f"{span['start']:.1f} to {span['end']:.1f} s" in warning
 
 
+def test_a_gap_that_holds_only_a_filler_adds_nothing(monkeypatch):
+    engine, filler = Deaf(2.2, 1.8), [Word(" um", 0, 0.3, 0.9)]
+    words = engine.words
+    monkeypatch.setattr(engine, "words", lambda it: words(it) if len(it) > 2.2 * RATE else filler)
+    transcript = transcribe(engine, joined("river")[0][: round(3.5 * RATE)])
+    assert transcript.text.startswith("word")
+    assert ("um" in transcript.text, transcript.untranscribed) == (False, ())
+
+
 def test_noise_is_not_reported():
     assert transcribe(Deaf(0, 99), noise(5)).untranscribed == ()
 

@@ -119,7 +119,10 @@ def frames_in(seconds: float) -> int:
 
 def runs(mask: NDArray[np.bool_], bridged: int = 0) -> list[tuple[int, int]]:
     """The start and stop of each run of true values. Gaps of up to `bridged` do not end one."""
-    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False))
-    ending = np.flatnonzero(edges[2::2] - edges[1:-1:2] > bridged)
-    starts, stops = np.r_[edges[:1], edges[2::2][ending]], np.r_[edges[1::2][ending], edges[-1:]]
-    return list(zip(starts.tolist(), stops.tolist(), strict=True))
+    padded = np.concatenate([[False], mask, [False]])
+    edges = np.flatnonzero(padded[1:] != padded[:-1]).tolist()
+    found: list[tuple[int, int]] = []
+    for start, stop in zip(edges[::2], edges[1::2], strict=True):
+        joins = found and start - found[-1][1] <= bridged
+        found.append((found.pop()[0] if joins else start, stop))
+    return found

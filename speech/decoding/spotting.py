@@ -5,7 +5,7 @@ earns a bonus, and takes its place if that outweighs what its tokens cost. This 
 of Andrusenko et al. (2024), on letters where theirs is on tokens.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ _LETTER_BONUS, _MOST_BONUS = 1.2, 9.0
 _CASE_COST = 5.0  # so that "US" and "Will" leave "us" and "will" alone
 _UNWRITTEN = b" -"  # "think engine" may be "ThinkEngine"
 
-Candidates = Sequence[tuple[int, float]]  # of one frame, best first: tokens and log-probabilities
+Scores = Mapping[int, float]  # of the likeliest tokens of one frame
 
 
 class Spot(NamedTuple):
@@ -55,29 +55,27 @@ class Spotter:
                 if node is not self._root:
                     node.endings.append((hotword, bonus - cost))
 
-    def search(self, frames: Sequence[Candidates]) -> tuple[list[int], list[Spot]]:
+    def search(self, frames: Sequence[Scores]) -> tuple[list[int], list[Spot]]:
         """The token of each frame, and where those spell hotwords."""
-        free = _Path(0)
+        tokens, free = [max(scores, key=scores.__getitem__) for scores in frames], _Path(0)
         inside: dict[tuple[_Node, int], _Path] = {}  # by the letters so far, and the last token
-        for frame, candidates in enumerate(frames):
-            costs = [(token, score - candidates[0][1]) for token, score in candidates]
-            costs = [(token, cost) for token, cost in costs if cost > -_MOST_BONUS]
-            best = candidates[0][0]
+        for frame, (scores, best) in enumerate(zip(frames, tokens, strict=True)):
+            top = scores[best]
+            costs = {token: it - top for token, it in scores.items() if it > top - _MOST_BONUS}
             if self._spellings[best] and not self._continues(best):
                 free = max([free, *self._finished(inside, best)], key=_score)
             inside = self._advanced(inside, free._replace(first=frame), costs)
         free = max([free, *self._finished(inside, BLANK)], key=_score)
-        tokens = [candidates[0][0] for candidates in frames]
         for spot, own in free.spots:
             tokens[spot.first : spot.first + len(own)] = own
         return tokens, [spot for spot, _ in free.spots]
 
     def _advanced(
-        self, inside: dict[tuple[_Node, int], _Path], free: _Path, costs: Candidates
+        self, inside: dict[tuple[_Node, int], _Path], free: _Path, costs: Scores
     ) -> dict[tuple[_Node, int], _Path]:
         grown: dict[tuple[_Node, int], _Path] = {}
         for (node, last), path in [*inside.items(), ((self._root, BLANK), free)]:
-            for token, cost in costs:
+            for token, cost in costs.items():
                 spelling, score = self._spellings[token], path.score + cost
                 if path is free and (spelling[:1] in b"-" or self._continues(token)):
                     continue

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import fmean
 from typing import NamedTuple
 
@@ -18,6 +19,9 @@ from speech.formats.segments import Word
 from speech.text.subwords import Subwords
 from speech.text.words import bare, ends_sentence, group_words
 
+# In nats, for a token with letters against the blank. The head tends to leave out short and
+# repeated words. From about 2, it adds stray ones to read speech.
+_WORD_BONUS = 1.5
 _COMMON_WORD = 0.05  # the least share of the small spelling, in a word that is no name
 
 
@@ -45,12 +49,13 @@ class LatticeReader:
 
     def pieces(self, lattice: Lattice, spotter: Spotter | None = None) -> list[Piece]:
         """Those of the best path, with any hotwords that the `spotter` finds."""
-        path, scores = lattice.tokens[:, 0].tolist(), lattice.log_probs[:, 0]
+        scores = lattice.log_probs + _WORD_BONUS * self._spoken[lattice.tokens]
+        path = lattice.tokens[np.arange(len(scores)), scores.argmax(1)].tolist()
         spots: list[Spot] = []
         if spotter:
-            rows = zip(lattice.tokens.tolist(), lattice.log_probs.tolist(), strict=True)
-            path, spots = spotter.search([list(zip(*row, strict=True)) for row in rows])
-            scores = lattice.log_probs[lattice.tokens == np.array(path)[:, None]]
+            rows = zip(lattice.tokens.tolist(), scores.tolist(), strict=True)
+            path, spots = spotter.search([dict(zip(*row, strict=True)) for row in rows])
+        scores = lattice.log_probs[lattice.tokens == np.array(path)[:, None]]
         probabilities, spellings = np.exp(scores).tolist(), self.subwords.spellings
         grouped = itertools.groupby(range(len(path)), path.__getitem__)
         runs = [list(run) for token, run in grouped if token != BLANK and spellings[token]]
@@ -76,6 +81,10 @@ class LatticeReader:
             Word(text, *span, fmean(piece.probability for piece in own))
             for text, span, own in zip(texts, spans, spoken, strict=True)
         ]
+
+    @cached_property
+    def _spoken(self) -> NDArray[np.bool_]:
+        return np.array([bool(bare(piece)) for piece in self.subwords.pieces])
 
     def _marked(self, word: list[Piece]) -> Marked:
         first, last = word[0], word[-1]

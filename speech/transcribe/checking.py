@@ -1,13 +1,14 @@
 """Holding a model's words against the audio: what it invented, repeated or skipped."""
 
 import itertools
-from statistics import quantiles
+from statistics import fmean, quantiles
 
 import numpy as np
 
 from speech.audio.vad import FRAME_S, frames_in
 from speech.engines.engine import Recognition
 from speech.formats.segments import Word
+from speech.text.fillers import cleaned
 from speech.text.words import bare
 from speech.transcribe.chunking import Chunk
 
@@ -16,7 +17,11 @@ _MIN_REPEAT_WORD_S = 0.08
 # A slow reader's pace. Speech beyond it belongs to words that are missing.
 _WORD_S, _LETTER_S, _DIGIT_S = 0.15, 0.07, 0.3
 _MAX_SKIPPED_S = 0.9
+# Granite's words have a mean probability of about 0.5 in a language that it lacks, and over 0.7 in
+# its own on a telephone line. Fewer words are often unsure in any language.
+_UNSURE, _LEAST_JUDGED = 0.65, 4
 _WORDLESS_S = 0.8  # less is mostly a filler or a drawn-out word
+_LEAST_PASSAGE = 1.5  # words that can be expected to be right
 _GAP_MARGIN = frames_in(0.15)
 _SURE = 0.9  # the VAD's probability
 SURELY_SPEECH_S = 1.0  # noise and music do not convince the VAD for so long
@@ -42,6 +47,10 @@ def is_invented(result: Recognition, chunk: Chunk) -> bool:
     if chunk.probabilities.max(initial=0) >= 0.97:
         return result.no_speech > 0.6
     return result.no_speech > 0.4 or result.score < -1.0
+
+
+def is_unsure(words: list[Word]) -> bool:
+    return len(words) >= _LEAST_JUDGED and fmean(word.probability for word in words) < _UNSURE
 
 
 def without_loops(words: list[Word]) -> list[Word]:
@@ -98,6 +107,12 @@ def wordless(words: list[Word], chunk: Chunk) -> list[range]:
             start, stop = int(sure[0]) - _GAP_MARGIN, int(sure[-1]) + 1 + _GAP_MARGIN
             found.append(range(max(gap.start, start), min(gap.stop, stop)))
     return found
+
+
+def is_passage(words: list[Word], language: str | None) -> bool:
+    """Whether a gap's words are more than a filler, or the drawn-out end of the word before."""
+    said = itertools.compress(words, cleaned([word.word for word in words], language))
+    return sum(word.probability for word in said) >= _LEAST_PASSAGE
 
 
 def _longest_s(word: str) -> float:

@@ -26,6 +26,7 @@ _VOTE_WEIGHT = 1e-3  # the probabilities themselves decide where the evidence do
 # A second language this likely may be that of a part of the chunk. Lower finds more changes, and
 # encodes more accented speech twice.
 _RIVAL = 0.02
+_LIKELY = 0.2
 _UTTERANCES = Endpointer(pause_s=0.25)
 
 
@@ -40,6 +41,10 @@ class Examined:
     @cached_property
     def ranked(self) -> list[str]:
         return sorted(self.odds, key=self.odds.__getitem__, reverse=True)
+
+    @property
+    def likely(self) -> list[str]:
+        return [language for language in self.ranked[:3] if self.odds[language] >= _LIKELY]
 
     def cost(self, language: str) -> float:
         speech_s = float(self.chunk.probabilities.sum()) * FRAME_S

@@ -21,7 +21,7 @@ from speech.transcribe.chunking import MAX_CHUNK_S, Chunk
 from speech.transcribe.languages import Spoken
 from speech.transcribe.options import OnProgress, Options
 from speech.transcribe.reading import Block, read_blocks
-from speech.transcribe.recognition import examine, recognize
+from speech.transcribe.recognition import examine, recognize_followed
 from speech.transcribe.stream import Stream
 
 # A short round brings text soon. A long one is faster, since clips of like length share a batch.
@@ -156,10 +156,10 @@ def _transcribed(
 
 def _transcribe(model: ScheduledEngine, current: _Round, decoding: Decoding) -> None:
     spoken = _by_language(model, current, decoding) if current.encoding else {}
-    results = iter(recognize(model, list(itertools.chain(*spoken.values())), decoding))
+    results = iter(recognize_followed(model, list(itertools.chain(*spoken.values())), decoding))
     for stream, settled_s in current.settled_s.items():
-        for clip, language in spoken.get(stream, ()):
-            stream.add(clip.chunk, language, next(results))
+        for clip, _ in spoken.get(stream, ()):
+            stream.add(clip.chunk, *next(results))
         stream.settle(settled_s)
 
 

@@ -10,7 +10,6 @@ from speech.engines.scheduled import EncodedClip, ScheduledEngine
 from speech.engines.settings import Decoding
 from speech.formats.segments import Span, Word
 from speech.text.chinese import in_script
-from speech.text.fillers import cleaned
 from speech.transcribe import checking
 from speech.transcribe.chunking import Chunk
 from speech.transcribe.languages import Examined, Spoken
@@ -18,6 +17,7 @@ from speech.transcribe.pauses import without_pauses
 from speech.transcribe.stitching import stitch
 
 _MIN_RETRY_S = 3.0  # the halves of a shorter chunk have too little context to do better
+_REPORTED_S = 1.5  # between words, less is nearly always a filler that the model does not write
 
 
 class Checked(NamedTuple):
@@ -37,6 +37,29 @@ def examine(
     language = decoding.language
     odds = [{language: 1.0}] * len(chunks) if language else model.detect_language(encoded)
     return list(map(Examined, chunks, encoded, odds))
+
+
+def recognize_followed(
+    model: ScheduledEngine, spoken: Sequence[Spoken], decoding: Decoding
+) -> list[tuple[str, Checked]]:
+    """Each clip's language and words.
+
+    A model is unsure of what it writes for a language that it lacks. Where such a language was
+    likely too, the clip is taken to be in that one, and so goes to a model that has it.
+    """
+    found = list(
+        zip((it.language for it in spoken), recognize(model, spoken, decoding), strict=True)
+    )
+    others: dict[int, Spoken] = {}
+    for index, ((clip, _), (language, result)) in enumerate(zip(spoken, found, strict=True)):
+        if not decoding.language and checking.is_unsure(result.words):
+            known = model.engine.engine_for(replace(decoding, language=language)).capabilities
+            if rivals := [it for it in clip.likely if it not in known.languages]:
+                others[index] = Spoken(clip, rivals[0])
+    again = recognize(model, list(others.values()), decoding)
+    for (index, other), result in zip(others.items(), again, strict=True):
+        found[index] = other.language, result
+    return found
 
 
 def recognize(
@@ -60,11 +83,12 @@ def recognize(
     again = _decoded(model, [part for _, part in gaps], alone, in_halves=False)
     for (index, part), found in zip(gaps, again, strict=True):
         words, dropped, spans = results[index]
-        texts = [word.word for word in found.words]
-        if words and texts and not any(cleaned(texts, own[index].language)):
-            continue  # a filler that was drawn out
-        words = sorted(words + found.words, key=lambda word: word.start)
+        if checking.is_passage(found.words, own[index].language) or not words:
+            words = sorted(words + found.words, key=lambda word: word.start)
+        elif found.words:
+            continue
         left = [_span(gap, part) for gap in _wordless(found.words, part, decoding)]
+        left = [span for span in left if span.end - span.start >= _REPORTED_S or not words]
         results[index] = Checked(words, dropped + found.dropped, [*spans, *left])
     return results
 
@@ -109,7 +133,8 @@ def _checked(result: Recognition, chunk: Chunk, decoding: Decoding) -> tuple[Che
         lost = not dropped and checking.sure_speech_s(chunk) >= checking.SURELY_SPEECH_S
     else:
         words, dropped = checking.without_loops(result.words), []
-        lost = not result.ended or checking.has_skipped(words, chunk)
+        # Times that take in pauses take in skipped speech too, so it leaves no gap between words.
+        lost = not result.ended or (not result.trimmed and checking.has_skipped(words, chunk))
     if not result.trimmed:
         words = without_pauses(words, chunk)
     if decoding.script:
