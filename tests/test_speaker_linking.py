@@ -76,7 +76,7 @@ def test_a_word_that_someone_keeps_saying_is_no_third_speaker(word):
     pieces = pieces_of([0, 1] * 10)
     alike = range(0, len(pieces), 6)
     for index in alike:
-        pieces[index] = replace(pieces[index], vector=moved(pieces[index], 0, 1.0), clear_s=0.7)
+        pieces[index] = replace(pieces[index], vector=moved(pieces[index], 0, 1.8), clear_s=0.7)
     assert len(set(speakers_of(pieces, None))) == 3
     texts = [word if index in alike else f"word{index}" for index in range(len(pieces))]
     assert partition(speakers_of(saying(pieces, texts), None)) == [0, 0, 0, 1, 1, 1] * 10
@@ -147,3 +147,15 @@ def test_der_equals_brute_force(reference, hypothesis, collar_s):
     seconds = error_seconds(reference, hypothesis, collar_s)
     assert seconds.pop("speech") == sum(map(len, said))
     assert sum(seconds.values()) == least
+
+
+def test_a_reader_on_another_day_is_no_new_speaker_among_distinct_voices():
+    people = [0, 0, 1, 1, 2, 2, 3, 3] * 4
+    pieces = pieces_of(people)
+    pieces[48:] = [
+        replace(it, vector=moved(it, 0, 1.0)) if people[index // 3] == 0 else it
+        for index, it in enumerate(pieces[48:], 48)
+    ]
+    assert partition(speakers_of(pieces, None)) == np.repeat(people, 3).tolist()
+    alone = [it for index, it in enumerate(pieces) if people[index // 3] == 0]
+    assert len(set(speakers_of(alone, None))) == 2

@@ -28,6 +28,9 @@ _TRACK_GAP = 0.05  # added where the segmentation always tells two clusters apar
 # A voice drifts as the hour goes on. Clusters that the segmentation takes for one may differ by
 # this share of a line's effect, if their size is well over this weight, which is about 40 s.
 _DRIFT, _DRIFT_WEIGHT = 0.2, 15
+# Where the median gap passes the first, people have their own microphones, and each varies more.
+# The excess, up to the second, is taken from a gap. In one room or call it would join people.
+_WIDE_GAP, _MOST_EXCESS = 0.4, 0.11
 _TRACK_PULL = 0.03  # of the other pieces of a track, on a piece's speaker
 _USUAL_NOISE = 0.1  # stands in until a recording shows its own
 
@@ -44,7 +47,7 @@ def speakers_of(pieces: Sequence[Piece], count: int | None) -> list[int]:
         gaps, sizes = voices.gaps(labels)
         if count:  # small clusters go first, or a cough could take the place of a person
             gaps = np.where(gaps > 0, gaps * np.sqrt(sizes), gaps)
-        elif gaps.min() > _GAP and (gaps := voices.gaps_on_any_line(labels)).min() > _GAP:
+        elif gaps.min() > _GAP and (gaps := voices.unexplained_gaps(labels)).min() > _GAP:
             break
         kept, gone = sorted(divmod(int(gaps.argmin()), clusters))
         labels = np.where(labels == gone, kept, labels - (labels > gone))
@@ -95,12 +98,16 @@ class _Voices:
         np.fill_diagonal(gaps, np.inf)
         return gaps, sizes
 
-    def gaps_on_any_line(self, labels: Labels) -> Floats:
-        """The gaps that neither a change of line nor drift explains."""
-        gaps, sizes = self.gaps(labels, self._line.removed(self._vectors))
+    def unexplained_gaps(self, labels: Labels) -> Floats:
+        """The gaps, less what a change of line, drift or the recording's variety explains."""
+        gaps, sizes = self.gaps(labels)
+        on_any_line = self.gaps(labels, self._line.removed(self._vectors))[0]
         together, apart = self._meetings(labels)
         long = sizes**2 / (sizes**2 + _DRIFT_WEIGHT**2)
-        return gaps - _DRIFT * self._line.variance * long * together / (together + apart + 1)
+        drift = _DRIFT * self._line.variance * long * together / (together + apart + 1)
+        excess = np.clip(np.median(gaps[np.isfinite(gaps)]) - _WIDE_GAP, 0, _MOST_EXCESS)
+        least: Floats = np.minimum(on_any_line - drift, gaps - excess / (1 + apart))
+        return least
 
     def reassigned(self, labels: Labels, *, by_track: bool = False) -> Labels:
         """Each piece with its nearest cluster, unless that would leave one empty."""
