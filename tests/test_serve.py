@@ -241,8 +241,9 @@ def test_a_long_file_holds_no_one_up_and_stops_when_left(recognizer, monkeypatch
         with pytest.raises(openai.RateLimitError, match="limit of 2 recordings"):
             transcribe(server)
         assert not list(tmp_path.iterdir())
-        first.close()
         second.close()
+        eventually(lambda: len(open_files()) == 1)
+        first.close()
         eventually(lambda: not open_files())
         held.go_on.set()
     assert sum(held.counts) < 15  # of 201 clips

@@ -68,6 +68,8 @@ class Transcriber:
         self._threads = ThreadPoolExecutor(limits.queue, "speech-request")
         count = _CPU_LONG if engine.device.type == "cpu" else _GPU_LONG
         self._background = ThreadPoolExecutor(count, "speech-long-request", lower_priority)
+        # They wait here, since the pool's own queue would keep the file of a client that has left.
+        self._long_turns = asyncio.Semaphore(count)
         self._readers = ThreadPoolExecutor(limits.queue, "speech-read-through", lower_priority)
         self.options()
 
@@ -101,7 +103,7 @@ class Transcriber:
     ) -> Transcript:
         """Cancelling this stops the work."""
         loop, cancel = asyncio.get_running_loop(), threading.Event()
-        held, waiting = contextlib.ExitStack(), contextlib.ExitStack()
+        held, waiting = contextlib.AsyncExitStack(), contextlib.ExitStack()
 
         def hand_on(update: Update) -> None:
             if isinstance(update, Progress) and update.done_s:
@@ -113,8 +115,8 @@ class Transcriber:
             loop.call_soon_threadsafe(hand_on, update)
 
         try:
-            held.enter_context(waiting).enter_context(self.monitor.waiting())
-            async with self.drain.cut_off():
+            async with self.drain.cut_off(), held:
+                held.enter_context(waiting).enter_context(self.monitor.waiting())
                 stated_s = await loop.run_in_executor(self._threads, upload.measure)
                 self.limits.check_duration(stated_s)
                 hand_on(Progress(0, stated_s))
@@ -124,6 +126,7 @@ class Transcriber:
                     await loop.run_in_executor(threads, hear)
                 if stated_s > _SHORT_S:
                     model.urgency, threads = Urgency.BACKGROUND, self._background
+                    await held.enter_async_context(self._long_turns)
                 elif stated_s <= _COMMAND_S and self._commands.any_free:
                     model.urgency = Urgency.LIVE
                     held.enter_context(self._commands.taken())
@@ -135,7 +138,6 @@ class Transcriber:
             raise
         finally:
             cancel.set()
-            held.close()
         self.monitor.count_audio(transcript.duration)
         current_request().warnings += [notice.code for notice in upload.warnings]
         return transcript
