@@ -22,7 +22,7 @@ from speech.serve.live import Live
 from speech.serve.monitoring import Monitor
 from tests.serving import eventually, held_decoding, serving
 from tests.sounds import RATE, TEXTS, errors, silence, spoken
-from tests.test_serve import RIVER, flac, transcribe
+from tests.test_serve import flac, transcribe
 
 PCM = 24_000
 TRANSCRIPTION = "conversation.item.input_audio_transcription"
@@ -277,7 +277,7 @@ def test_a_session_needs_the_key(recognizer):
 
 def test_a_session_does_not_wait_for_a_file(server, recognizer, monkeypatch):
     held = held_decoding(recognizer._engine, monkeypatch)
-    upload = threading.Thread(target=transcribe, args=(server, RIVER))
+    upload = threading.Thread(target=transcribe, args=(server, flac(turns("river", "train"))))
     upload.start()
     assert held.reached.wait(60)
     with connect(server) as connection:
