@@ -32,7 +32,7 @@ def main() -> None:
     parser.add_argument("--peer", nargs=2, metavar=("PYTHON", "MODEL"))
     parser.add_argument("--threads", type=int, default=2)
     args = parser.parse_args()
-    ours = [*OURS, "--word-timestamps"]
+    ours = [*OURS, "--model", "base"]
     commands = {"CTC": ours, "cross-attention": [*ours, "--no-ctc"], "align": []}
     if args.peer:
         commands["faster-whisper"] = peer(args.peer[0], args.peer[1], "words")

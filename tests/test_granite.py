@@ -51,6 +51,8 @@ def test_repeats_merge_and_control_tokens_write_nothing(engine):
         ([" Kim", {".": -0.7}, {" on": 0, " On": -6}], " Kim on"),
         ([" Kim", ",", {" On": -0.3, " on": -1.5}], " Kim, on"),
         ([" on", ",", " Kim"], " on, Kim"),
+        ([" Kim", {BLANK: -0.4, "'": -1.2}, "s"], " Kim's"),
+        ([" Kim", {BLANK: -0.4, "'": -1.2}, " on"], " Kim on"),
         ([" ", "a", ".", "m", ".", " on"], " a.m. on"),
     ],
 )

@@ -84,7 +84,7 @@ class LatticeReader:
 
     @cached_property
     def _spoken(self) -> NDArray[np.bool_]:
-        return np.array([bool(bare(piece)) for piece in self.subwords.pieces])
+        return np.array([bool(bare(piece)) or piece == "'" for piece in self.subwords.pieces])
 
     def _marked(self, word: list[Piece]) -> Marked:
         first, last = word[0], word[-1]
@@ -102,6 +102,8 @@ class LatticeReader:
 
         Each frame is chosen without the others, so the head may write "well.. and" or "well, And".
         """
+        if word[1:] and word[-1].text == "'" and word[-1].probability < 0.5:
+            word.pop()  # the rest of a contraction never came
         while word[1:] and word[-1].text in (".", ",") and word[-2].text in (".", ",", "?"):
             if _text(word).endswith("..."):
                 break
