@@ -87,7 +87,8 @@ def errors(folder: Path, model: str, peer: list[str], output: Path, threads: int
 
 
 def times(file: Path, peer: list[str], output: Path, threads: int, runs: int) -> None:
-    commands = {"base": OURS, "base with speakers": [*OURS, "--speakers", "auto"], "senko": peer}
+    base = [*OURS, "--model", "base"]
+    commands = {"base": base, "base with speakers": [*base, "--speakers", "auto"], "senko": peer}
     for name, command in list(commands.items())[: 3 if peer else 2]:
         measured = [measure(command, [file], output, threads) for _ in range(runs)]
         seconds = statistics.median(run.seconds for run in measured)

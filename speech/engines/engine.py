@@ -37,7 +37,6 @@ class Capabilities:
     scoring: bool = False  # `Engine.score`
     ctc_languages: tuple[str, ...] = ()  # those for which there is `Engine.ctc_frames`
     whole_utterances: bool = False  # it was trained on uncut utterances, and is measured on them
-    foreign_advice: str = ""  # for the user, if it cannot tell other languages from its own
 
 
 @dataclass(frozen=True)
@@ -64,6 +63,7 @@ class Engine(Protocol[Encoded]):
     longest_clip_s: float
     device: torch.device
     capabilities: Capabilities
+    foreign_advice: str = ""  # for the user, if it cannot tell other languages from its own
     fixed_batch_size: int | None = None  # the user's
 
     @abstractmethod

@@ -38,6 +38,7 @@ _CANDIDATES = 16  # tokens kept of each frame, among which hotwords are looked f
 class GraniteEngine(Engine[Lattice]):
     sample_rate = SAMPLE_RATE
     longest_clip_s = 30.0
+    foreign_advice = "it may be in a language that Granite lacks, so try --model auto"
 
     def __init__(
         self,
@@ -49,10 +50,8 @@ class GraniteEngine(Engine[Lattice]):
         self.config = config = GraniteConfig.read(folder)
         self.device, self.subwords = device, Subwords(folder, config.vocab_size)
         # A checkpoint lists no languages. IBM's have either these or English alone.
-        self.capabilities = Capabilities(
-            LANGUAGES if any(map(is_unspaced, self.subwords.pieces)) else ("en",),
-            foreign_advice="it may be in a language that Granite lacks, so try --model turbo",
-        )
+        multilingual = any(map(is_unspaced, self.subwords.pieces))
+        self.capabilities = Capabilities(LANGUAGES if multilingual else ("en",))
         self._reader = LatticeReader(self.subwords, config.frame_samples / SAMPLE_RATE)
         self._features = Features(config, device)
         entry = adaptation.cache_entry() if adaptation else hub.cache_entry(folder)

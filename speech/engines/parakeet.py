@@ -58,6 +58,7 @@ class ParakeetClip:
 class ParakeetEngine(Engine[ParakeetClip]):
     sample_rate = SAMPLE_RATE
     longest_clip_s = LONGEST_CLIP_S
+    foreign_advice = f"it may be in a language that Parakeet lacks. {_WHISPER}"
 
     def __init__(self, folder: Path, device: torch.device, dtype: torch.dtype) -> None:
         self.model, self.device = FrozenParakeet(folder, device, dtype), device
@@ -65,10 +66,7 @@ class ParakeetEngine(Engine[ParakeetClip]):
         # A checkpoint lists no languages. NVIDIA's have either those above or English alone.
         letters = scripts_in("".join(self.tokenizer.pieces))
         multilingual = letters.count("CYRILLIC") > _STRAY_LETTERS * len(letters)
-        self.capabilities = Capabilities(
-            tuple(sorted(_SCRIPTS)) if multilingual else ("en",),
-            foreign_advice=f"it may be in a language that Parakeet lacks. {_WHISPER}",
-        )
+        self.capabilities = Capabilities(tuple(sorted(_SCRIPTS)) if multilingual else ("en",))
 
     def resolve(self, decoding: Decoding) -> Decoding:
         known = self.capabilities.languages

@@ -78,7 +78,7 @@ class LiveSession:
         self._longest = frames_in(min(engine.longest_clip_s, MAX_CHUNK_S))
         self._window_s = min(WINDOW_S, engine.longest_clip_s / 2)
         self._follower = LanguageFollower(options.decoding.language)
-        self._unclear = UnclearSpeech(engine.engine_for(self._decoding).capabilities.foreign_advice)
+        self._unclear = UnclearSpeech(engine.foreign_advice)
         self._warnings: list[Notice] = []
         self._window = Chunk.empty(0, engine.sample_rate)
         self._decoded_s = self._closed_s = 0.0  # the last step's end, and the last utterance's

@@ -34,7 +34,7 @@ class Stream:
         self._selection, self._keep = options.selection, keep
         self._labeller = Labeller(options.speakers, model, apart=not options.selection.mono)
         self._engine, self._decoding = engine, options.decoding
-        self._unclear = UnclearSpeech(engine.engine_for(self._decoding).capabilities.foreign_advice)
+        self._unclear = UnclearSpeech(engine.foreign_advice)
         self._assembler, self._corrector = Assembler(), Corrector(options.corrections)
         self._writers: dict[str | None, Engine[Any]] = {}  # of each language
         self._untranscribed = Untranscribed()
