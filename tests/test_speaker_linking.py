@@ -159,3 +159,15 @@ def test_a_reader_on_another_day_is_no_new_speaker_among_distinct_voices():
     assert partition(speakers_of(pieces, None)) == np.repeat(people, 3).tolist()
     alone = [it for index, it in enumerate(pieces) if people[index // 3] == 0]
     assert len(set(speakers_of(alone, None))) == 2
+
+
+def test_a_voice_may_drift_in_a_long_meeting_but_two_people_never_drift_into_one():
+    people = [0, 0, 1, 1] * 30
+    pieces = [replace(it, vector=moved(it, 1, 0.9)) for it in pieces_of(people)]
+    for index in range(3, len(pieces), 12):
+        for at in range(index, index + 3):
+            pieces[at] = replace(pieces[at], vector=moved(pieces[at], 0, 0.7))
+    pieces = [replace(it, by_telephone=it.vector + np.eye(128)[2]) for it in pieces]
+    assert partition(speakers_of(pieces, None)) == np.repeat(people, 3).tolist()
+    alike = [it for index, it in enumerate(pieces) if people[index // 3] == 0]
+    assert len(set(speakers_of(alike, None))) == 2

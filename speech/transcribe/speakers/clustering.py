@@ -25,6 +25,7 @@ _DOUBT = 5  # times its noise is taken from a gap, since alike pieces were chose
 # two minutes, a cluster is doubted by its share. The limit lets a rare but distinct voice through.
 _LONG_WEIGHT, _MOST_DOUBT = 45, 0.45
 _TRACK_GAP = 0.05  # added where the segmentation always tells two clusters apart, or taken away
+_LINE_MARGIN = 0.02  # added to a gap without the lines' effect, which takes some of the voice too
 # A voice drifts as the hour goes on. Clusters that the segmentation takes for one may differ by
 # this share of a line's effect, if their size is well over this weight, which is about 40 s.
 _DRIFT, _DRIFT_WEIGHT = 0.2, 15
@@ -101,10 +102,11 @@ class _Voices:
     def unexplained_gaps(self, labels: Labels) -> Floats:
         """The gaps, less what a change of line, drift or the recording's variety explains."""
         gaps, sizes = self.gaps(labels)
-        on_any_line = self.gaps(labels, self._line.removed(self._vectors))[0]
+        on_any_line = self.gaps(labels, self._line.removed(self._vectors))[0] + _LINE_MARGIN
         together, apart = self._meetings(labels)
         long = sizes**2 / (sizes**2 + _DRIFT_WEIGHT**2)
         drift = _DRIFT * self._line.variance * long * together / (together + apart + 1)
+        drift *= len(gaps) > 2  # to take two alike people for one would undo a whole interview
         excess = np.clip(np.median(gaps[np.isfinite(gaps)]) - _WIDE_GAP, 0, _MOST_EXCESS)
         least: Floats = np.minimum(on_any_line - drift, gaps - excess / (1 + apart))
         return least
