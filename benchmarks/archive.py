@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import csv
 import os
+import statistics
 import subprocess
 import time
 from pathlib import Path
@@ -47,12 +48,13 @@ def scaling(args: argparse.Namespace) -> None:
         seconds, _ = measure(folder, "-o", folder, *flags, cores=workers)
         with report.open() as file:
             rows = list(csv.DictReader(file))
-        audio_s, busy_s = (sum(float(row[it]) for row in rows) for it in ("duration", "time_taken"))
-        speeds.append((audio_s / seconds, workers * audio_s / busy_s))
+        # A worker's first file may be charged for loading the model.
+        usual_s = statistics.median(float(row["time_taken"]) for row in rows)
+        speeds.append((len(rows) * _PIECE_S / seconds, workers * _PIECE_S / usual_s))
         print(f"{workers} workers: {seconds:.1f} s, {speeds[-1][0]:.1f} times real time", end="")
-        print(f", and {speeds[-1][1]:.1f} while they transcribe", flush=True)
+        print(f", and {speeds[-1][1]:.1f} on the median file", flush=True)
     whole, busy = (two / one / 2 for one, two in zip(*speeds, strict=True))
-    print(f"of twice one worker's speed: {whole:.0%}, and {busy:.0%} while they transcribe")
+    print(f"of twice one worker's speed: {whole:.0%}, and {busy:.0%} on the median file")
 
 
 def make_archive(args: argparse.Namespace) -> None:
@@ -81,7 +83,7 @@ def main() -> None:
     parser.add_argument("step", choices=steps)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--recording", type=Path, help="for scaling: long enough for --minutes")
-    parser.add_argument("--minutes", type=int, default=8, help="for each worker")
+    parser.add_argument("--minutes", type=int, default=4, help="for each worker")
     parser.add_argument("--model", default="auto")
     parser.add_argument("--files", type=int, default=100_000, help="for make_archive")
     args = parser.parse_args()
