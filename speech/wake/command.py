@@ -137,7 +137,7 @@ class CommandWindow:
         if bare(text):
             first_s = max(from_s + words[0].start, start_s)
             command = Command(text=text, start=round(first_s, 2), end=round(max(first_s, end_s), 2))
-            is_finished = functools.cache(lambda: self._reader.is_finished(clip, heard))
+            is_finished = functools.cache(functools.partial(self._reader.is_finished, clip, heard))
             reading = _Reading(command, is_finished)
         self._readings = {(start_s, end_s): reading}
         return reading
