@@ -58,7 +58,7 @@ def test_clips_are_encoded_together_as_they_are_alone(folder):
 @pytest.mark.parametrize("dtype", [torch.int8, torch.float16])
 def test_fewer_bits_are_close_to_float32_at_every_length(folder, dtype):
     exact, rounded = (GraniteEngine(folder, CPU, each) for each in (torch.float32, dtype))
-    for seconds in (0.001, 0.3, 1.28, 1.3, exact.longest_clip_s):
+    for seconds in (0, 0.001, 0.3, 1.28, 1.3, exact.longest_clip_s):
         (expected,), (found,) = (engine.encode([noise(seconds)]) for engine in (exact, rounded))
         assert np.abs(found.log_probs - expected.log_probs).mean() < 0.1
 

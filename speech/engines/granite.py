@@ -73,7 +73,7 @@ class GraniteEngine(Engine[Lattice]):
         network, step, found = self._network, self.config.frame_samples, []
         # It hears faint clips well, but not those beyond full scale.
         scaled = (clip / np.abs(clip).max(initial=1) for clip in clips)
-        whole = [np.pad(clip, (0, step - 1 - (len(clip) - 1) % step)) for clip in scaled]
+        whole = [np.pad(clip, (0, -len(clip) % step if len(clip) else step)) for clip in scaled]
         with network.inference():
             for batch in network.batches(len(clips)):
                 features, lengths = self._features(list(map(torch.from_numpy, whole[batch])))
