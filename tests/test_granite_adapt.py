@@ -23,6 +23,7 @@ from speech.models.checkpoint import Checkpoint
 from speech.models.granite.adapters import GraniteAdaptation, load_adapted
 from speech.models.granite.model import GraniteConfig, load_granite
 from speech.text.rare_words import rare_words
+from speech.text.styling import with_apostrophes
 from speech.training.recognizers.granite_features import (
     BlockOutputs,
     SpectrogramAugmenter,
@@ -272,6 +273,19 @@ def test_a_mask_hides_a_band_and_its_change_in_every_frame():
     assert 0 < hidden.sum() < 80
     assert torch.equal((masked != features).view(40, 80), hidden.expand(40, -1))
     assert levels[:, hidden].unique().tolist() == [pytest.approx(1.5, abs=0.05)]
+
+
+@pytest.mark.parametrize(
+    ("text", "draft", "mended"),
+    [
+        ("um I DONT know, Kims", "I don't know. Tim's", "um I DON'T know, Kims"),
+        ("rocknroll isn't", "Rock'n'roll isn't.", "rock'n'roll isn't"),
+        ("dont", "", "dont"),
+        ("...", "It's", "..."),
+    ],
+)
+def test_a_text_takes_a_draft_s_apostrophes_and_nothing_else(text, draft, mended):
+    assert with_apostrophes(text, draft) == mended
 
 
 def test_rare_words_are_those_that_the_model_keeps_missing():

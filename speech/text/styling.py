@@ -50,6 +50,19 @@ def styled_like(text: str, draft: str) -> str:
     return "".join(parts)
 
 
+def with_apostrophes(text: str, draft: str) -> str:
+    """`text` with an apostrophe wherever `draft` has one inside the same word."""
+    own, parts = _words(text), []
+    twins = _twins(own, _words(draft))
+    for index, word in enumerate(own):
+        letters, twin = list(word.letters), twins.get(index, word).letters
+        if twin.replace("'", "").lower() == word.letters.lower():
+            for apostrophe in re.finditer("'", twin):
+                letters.insert(apostrophe.start(), "'")
+        parts.append(word.space + word.opening + "".join(letters) + word.closing)
+    return "".join(parts) or text
+
+
 def _twins(own: list[_Word], drafted: list[_Word]) -> dict[int, _Word]:
     """The drafted word that stands for each own one, where there is such a word."""
     said, heard = ([bare(word.letters) for word in words] for words in (own, drafted))

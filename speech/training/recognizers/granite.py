@@ -29,7 +29,7 @@ from speech.runtime.device import cpu_has_bfloat16
 from speech.settings import Count, NonNegative, Settings, flattened
 from speech.text.identification import language_of
 from speech.text.rare_words import rare_words
-from speech.text.styling import is_punctuated, styled_like
+from speech.text.styling import is_punctuated, styled_like, with_apostrophes
 from speech.text.subwords import Subwords
 from speech.training import feature_cache
 from speech.training.config import TrainingConfig
@@ -106,12 +106,15 @@ def granite_task(recipe: GraniteRecipe, data: Path, device: torch.device) -> Tas
     drafts = _drafts(model, new_features(), subwords, found["train"] + found["dev"], recipe)
     # These load the frozen blocks again only for a clip that is not in the cache.
     features = new_features()
+    # Where some transcripts have apostrophes, "well" is taken to mean "well" and not "we'll".
+    stripped = not any(sign in u.text for u in found["train"] for sign in "'\u2019")
     for split, augmenter in augmenters.items():
         frames_per_s = SAMPLE_RATE / config.frame_samples / max(augmenter.config.speeds)
         tokens = {}
         for utterance in found[split]:
             draft = drafts.get(utterance, "") if recipe.data.restyle else ""
-            row = _target(utterance.text, draft, subwords)
+            text = with_apostrophes(utterance.text, draft) if stripped else utterance.text
+            row = _target(text, draft, subwords)
             # CTC needs a frame for each token, and one between two that are the same.
             needed = len(row) + sum(a == b for a, b in itertools.pairwise(row))
             if needed > math.ceil(utterance.duration_s * frames_per_s):
