@@ -34,7 +34,12 @@ def hold(clips: list[Clip], flags: list[str]) -> None:
     assert process.stderr
     while b"hold f9" not in (line := process.stderr.readline()) and line:
         print(line.decode(), end="")
-    keyboard.Listener(lambda key: key == keyboard.Key.f9 or typed.append(time.monotonic())).start()
+
+    def pressed(key: object) -> None:
+        if key != keyboard.Key.f9:
+            typed.append(time.monotonic())
+
+    keyboard.Listener(pressed).start()
     delays_s, size = [], round(live.BLOCK_S * RATE)
     for _, samples, _ in clips:
         said, _ = librosa.effects.trim(samples, top_db=30, frame_length=512, hop_length=128)

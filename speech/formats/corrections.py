@@ -12,7 +12,7 @@ from speech.formats.segments import Segment, Word, joined
 from speech.formats.transcript import Subtitled, Transcript
 from speech.text.fillers import capitalised, cleaned
 from speech.text.glossary import Glossary, read_glossary
-from speech.text.words import ends_sentence
+from speech.text.words import bare, ends_sentence
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ class Corrector:
         for event in events:
             self._tentative = event.text if isinstance(event, Partial) else ""
             if isinstance(event, Final):
-                self._held += event.words
+                self._hold(event.words)
                 finals += self._release(language) if event.ends_sentence else []
         finals += self._release(language) if paused else []
         text = self._wanted.text(joined(self._held) + self._tentative, language)
@@ -112,6 +112,14 @@ class Corrector:
         if texts and not any(texts) and not words[0].word.islower():
             self._owed.add(voice)
         return tuple(words)
+
+    def _hold(self, words: Sequence[Word]) -> None:
+        """After a hesitation, a word's punctuation comes apart from it."""
+        for word in words:
+            if self._held and not bare(word.word):
+                self._held[-1] = replace(self._held[-1], word=self._held[-1].word + word.word)
+            else:
+                self._held.append(word)
 
     def _release(self, language: str | None) -> list[Final]:
         words = tuple(word for word in self.words(self._held, language) if not word.omitted)

@@ -28,6 +28,7 @@ from speech.formats.events import Final, Partial
 from speech.formats.segments import Segment, Word
 from speech.formats.transcript import Transcript
 from speech.notices import Notice
+from speech.runtime.workers import one_thread
 from speech.text.marks import split_mark
 from speech.text.words import bare, ends_sentence
 from speech.transcribe.assembly import sentences
@@ -135,7 +136,8 @@ class LiveSession:
         return self._model.engine.engine_for(replace(self._decoding, language=language))
 
     def _advance(self, samples: Samples, *, last: bool) -> list[Partial | Final]:
-        self._window = self._window.extended(samples, *self._vad.feed(samples, last=last))
+        with one_thread():
+            self._window = self._window.extended(samples, *self._vad.feed(samples, last=last))
         finals: list[Final] = []
         while True:
             finals += self._pass_silence(last)
@@ -203,8 +205,6 @@ class LiveSession:
         self._closed_s = end_s
         closes = self._ends_sentence(last)
         count = len(words) if closes or settled else 0
-        if not closes and (self._corrections.clean or self._corrections.glossary.rules):
-            count = min(count, len(words[:-1]))  # which need each word with its punctuation
         self._tentative = words[count:]
         if closes or self._tentative or not words:
             finals = self._commit(words[:count], closes=closes)
