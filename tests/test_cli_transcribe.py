@@ -208,6 +208,6 @@ def test_an_installed_wheel_transcribes_the_sample(tmp_path):
     command = [site / "bin" / "speech", *COMMAND[3:], ROOT / "samples" / "hello.ogg"]
     assert words(subprocess.check_output(command, **settings))[:3] == ["hello", "and", "welcome"]
     assert "an4" in subprocess.check_output([command[0], "prepare", "--help"], **settings)
-    assert "an4" in subprocess.check_output([command[0], "train", "--help"], **settings)
+    assert "birnn" in subprocess.check_output([command[0], "train", "--help"], **settings)
     assert (site / "recipes/birnn/an4.toml").is_file()
     assert (site / "speech/models/shipped/g2p.safetensors").is_file()

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Protocol
 
 from speech import __version__
-from speech.audio.reading import Recording
 from speech.batch.jobs import Job, Outcome
 from speech.batch.summary import Summary, summarize
 from speech.errors import AudioError
@@ -57,6 +56,7 @@ class Batch:
     def _transcribe(
         self, engine: "Engine[Any]", jobs: Sequence[Job], progress: OnProgress | None
     ) -> Iterator[Outcome]:
+        from speech.audio.reading import Recording
         from speech.transcribe.recognizer import Recognizer
 
         recordings = [Recording(job.source) for job in jobs]
