@@ -102,7 +102,8 @@ def test_only_speech_under_the_held_key_is_typed_and_not_as_shortcuts(terminal):
         watchdog = threading.Timer(180, process.kill)
         watchdog.start()
         assert b"hold ctrl_r" in process.stderr.readline()
-        process.stdin.write(pcm(np.concatenate([spoken("train"), silence(9)])))
+        process.stdin.write(pcm(np.concatenate([spoken("train"), silence(60)])))
+        time.sleep(1)  # this audio comes faster than speech, and must pass before the press
         terminal.key("Control_R", down=True)
         process.stdin.write(pcm(np.concatenate([silence(9), spoken("river"), silence(0.6)])))
         events = map(json.loads, process.stdout)

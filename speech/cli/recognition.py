@@ -35,7 +35,7 @@ def add_recognition_arguments(
     add("--lm-weight", type=number(0, 100), metavar="W")
     add(
         "--word-bonus",
-        type=number(-100, 100),
+        type=number(-1000, 1000),
         metavar="B",
         help="with --lm; higher gives more words",
     )

@@ -89,7 +89,7 @@ def recognize(
             continue
         left = [_span(gap, part) for gap in _wordless(found.words, part, decoding)]
         left = [span for span in left if span.end - span.start >= _REPORTED_S or not words]
-        results[index] = Checked(words, dropped + found.dropped, [*spans, *left])
+        results[index] = Checked(words, dropped, [*spans, *left])
     return results
 
 

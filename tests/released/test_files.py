@@ -20,7 +20,7 @@ from speech.formats.json_reader import ESTIMATED_TIMES
 from speech.models.birnn.model import BiRNN
 from speech.models.seq2seq.model import Seq2Seq
 from speech.models.trigger.model import Trigger
-from speech.models.whisper.adapters import Adaptation
+from speech.models.whisper.adapters import WhisperAdaptation
 from speech.models.whisper.checkpoint import load_whisper
 from speech.settings import flattened
 from speech.training.config import nested, presets, read_recipe
@@ -73,7 +73,7 @@ def test_the_wake_model_wakes_the_same(cli):
 def test_an_adapter_is_merged_whole_and_writes_the_same(cli, tiny_folder):
     path = LATER / "adapter.safetensors"
     stock, adapted = (load_whisper(tiny_folder).decoder for _ in range(2))
-    Adaptation.load(path).merge_into(adapted)
+    WhisperAdaptation.load(path).merge_into(adapted)
     saved, before, after = load_file(path), stock.state_dict(), adapted.state_dict()
     changed = {
         name.removesuffix(".weight") for name in before if not before[name].equal(after[name])

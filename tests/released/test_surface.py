@@ -18,7 +18,8 @@ RELEASED = json.loads((OLD / "surface.json").read_bytes())
 
 
 def test_names_and_signatures():
-    assert not set(RELEASED["python"]) - set(surface.python_facts())
+    changed = {"load takes model='base'"}  # the changelog has the upgrade step
+    assert set(RELEASED["python"]) - set(surface.python_facts()) == changed
 
 
 def test_arguments_that_signatures_do_not_show(recognizer):
