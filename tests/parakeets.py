@@ -12,7 +12,7 @@ real_weights = pytest.mark.skipif(
 )
 CYRILLIC = "\u0434\u0430"  # "da"
 GREEK = "\u03b1"
-PIECES = ["<unk>", *f" abcdefghi{GREEK}klmnopqrstuvwxyzAD.", *CYRILLIC, "<blank>"]
+PIECES = ["<unk>", *f" abcdefghijklmnop{GREEK}rstuvwxyzAD.", *CYRILLIC, "<blank>"]
 WIDTH = len(PIECES) + 5  # the logits of the tokens, and of the durations
 
 

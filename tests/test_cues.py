@@ -125,12 +125,14 @@ def test_a_limit_that_cannot_be_met_shreds_no_sentence():
 )
 def test_cues_keep_their_gaps_and_every_word_and_the_hasty_are_counted(shapes, kind):
     segments, at_s = [], 0
+    words = (f"w{n:03}" for n in itertools.count())  # equal lines would read as rolling captions
     for count, word_s, pause_s, speaker in shapes:
-        segments.append(sentence(" ".join(["word"] * count), at_s, at_s + count * word_s, speaker))
+        text = " ".join(itertools.islice(words, count))
+        segments.append(sentence(text, at_s, at_s + count * word_s, speaker))
         at_s += count * word_s + pause_s
     written = read_subtitles(Transcript(tuple(segments), "en", at_s).render(kind)).cues
     said = [(it.speaker, word) for cue in written for it in cue.said for word in it.text.split()]
-    assert said == [(it.speaker, "word") for it in segments for _ in it.words]
+    assert said == [(it.speaker, word.word.strip()) for it in segments for word in it.words]
     texts = {}
     for cue in written:
         texts.setdefault((cue.start, cue.end), []).extend(cue.lines)
