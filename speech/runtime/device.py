@@ -123,5 +123,7 @@ def choose_precision(name: str, device: torch.device) -> torch.dtype:
 
 def cpu_has_bfloat16() -> bool:
     """Whether the processor multiplies bfloat16 itself. Emulating it is slower than float32."""
-    capabilities = getattr(torch.cpu, "get_capabilities", dict)()  # older versions cannot say
+    if not hasattr(torch.cpu, "get_capabilities"):  # older versions cannot say
+        return False
+    capabilities = torch.cpu.get_capabilities()
     return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
