@@ -99,14 +99,17 @@ def main() -> None:
     parser.add_argument("figure", choices=["misses", "alikes", "alarms", "openwakeword"])
     parser.add_argument("manifests", type=Path, nargs="+")
     parser.add_argument("--noise")
+    parser.add_argument("--snr", type=float, default=10, metavar="DB")
+    parser.add_argument("--every", type=int, default=1, help="takes one recording in so many")
     parser.add_argument("--sensitivities", type=float, nargs="+", default=SENSITIVITIES)
     args = parser.parse_args()
     start_torch(1)
     noise = read_noise(args.noise) if args.noise else None
     for manifest in args.manifests:
         utterances = read_manifest(manifest)
-        # The tuning took every other recording of "computer", and so these take the rest.
-        stream = JoinedStream(utterances[1::2] if args.figure == "alikes" else utterances, noise)
+        # The tuning took every other recording of "computer", and so a part takes from the rest.
+        every = 2 if args.figure == "alikes" else args.every
+        stream = JoinedStream(utterances[every > 1 :: every], noise, args.snr)
         said, wakes = utterances[0].text, dict[float, list[Wake]]()
         if args.figure == "openwakeword":
             phrases, scores = ["alexa"], list(wake_peers.openwakeword_scores(stream))

@@ -65,6 +65,7 @@ def main() -> None:
     add("--speech", type=Path, required=True, help="the manifest of dev-other")
     add("--calls", type=Path, required=True, help="WUW Corpus II")
     add("--meetings", type=Path, required=True, help="a folder of flac")
+    add("--interviews", type=Path, required=True, help="a folder of mp3")
     add("--room", type=Path, required=True, help="impulse responses, as SOFA")
     args = parser.parse_args()
     out = args.output_dir
@@ -75,6 +76,7 @@ def main() -> None:
     sets["other-speech"] = [u for u in speech if u.speaker not in tuning_speakers]
     sets["read"] = sets["other-speech"][::5]
     sets["meetings"] = files(sorted(args.meetings.glob("*.flac")), "")
+    sets["interviews"] = files(sorted(args.interviews.glob("*.mp3")), "")
     sets["phrases"] = []
     for folder in sorted(path for path in args.phrases.iterdir() if path.is_dir()):
         said = files(sorted(folder.glob("*.flac")), folder.name.replace("-", " "))

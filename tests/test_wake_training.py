@@ -9,6 +9,7 @@ import soundfile
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from rapidfuzz.distance import Levenshtein
 
 from data_tools.voices import installed_voices
 from speech import SpeechError, Wake
@@ -19,12 +20,15 @@ from speech.data.screening import Rejects
 from speech.evaluation.wake_scores import JoinedStream, wake_report
 from speech.models.checkpoint import Checkpoint
 from speech.models.trigger.phrase import Phrase
+from speech.models.verifier.model import Verifier
 from speech.text.phones import PHONES, SILENCE
 from speech.training.wake.any_phrase import phrase_ends
-from speech.training.wake.near_misses import near_miss
+from speech.training.wake.clips import CLIP_S, ClipConfig, Clips
+from speech.training.wake.near_misses import near_miss, one_phone_off
 from speech.training.wake.one_phrase import OnePhraseExamples
 from speech.training.wake.phones import PhoneExamples, frame_labels
 from speech.training.wake.scenes import SceneConfig, Scenery
+from speech.training.wake.verifier_phrases import PHRASES, phrases_for
 from tests.sounds import DATA, RATE, TEXTS, noise, spoken, tone
 
 CLEAN = SceneConfig(noise_share=0, room_share=0, babble_share=0)
@@ -104,6 +108,40 @@ def test_a_near_miss_is_another_phrase_of_as_many_words(seed):
     assert 2 <= sum(a != b for a, b in zip(sum(other, ()), sum(phrase, ()), strict=True)) <= 3
 
 
+@given(st.integers(0, 10_000))
+def test_the_verifier_is_asked_about_whole_words_and_near_misses_of_them(seed):
+    first, second, cut = (20, 9, 17), (22, 10, 17, 3, 25), (30, 4, 31)
+    starts_s = {first: 0.1, second: 0.5, cut: CLIP_S - 0.1}
+    words = [SpokenWord(it, tuple(at + np.arange(len(it) + 1) / 20)) for it, at in starts_s.items()]
+    chance, runs = np.random.default_rng(seed), [first, second, first + second]
+    phrases = phrases_for(words, chance)
+    said, unsaid = phrases[: PHRASES // 2], phrases[PHRASES // 2 :]
+    assert all(min(Levenshtein.distance(it, run) for run in runs) <= 1 for it in said)
+    assert not set(unsaid) & set(runs)
+    assert Levenshtein.distance(one_phone_off(second, chance), second) == 1
+    assert phrases_for(words[2:], chance) == []
+
+
+def test_a_clips_words_are_where_its_sound_is(tmp_path):
+    row = Aligned(beep(tmp_path / "a.wav", 0.8, 1000, "a"), (SpokenWord((1,), (0.5, 1.3)),))
+    clips = Clips([row], ClipConfig(noise_share=0, room_share=0, babble_share=0))
+    for seed in range(8):
+        samples, (word,) = clips.clip(0, np.random.default_rng(seed))
+        loud_s = np.flatnonzero(np.abs(samples) > np.abs(samples).max() / 2) / RATE
+        assert (len(samples), *loud_s[[0, -1]]) == pytest.approx(
+            (CLIP_S * RATE, *word.edges_s), abs=0.01
+        )
+
+
+def test_a_telephone_line_carries_nothing_above_its_band(tmp_path):
+    soundfile.write(tmp_path / "a.wav", noise(6), RATE)
+    row = Aligned(Utterance("a", tmp_path / "a.wav", 6, "a"), (SpokenWord((1,), (0, 6)),))
+    scenery = Scenery(CLEAN.model_copy(update={"telephone_share": 1}))
+    torch.manual_seed(0)
+    power, hz = PhoneExamples([row], scenery).batch([0] * 8, 0).inputs.mean(1), scenery.centres_hz
+    assert (power[:, hz > 6000].amax(1) < power[:, (hz > 500) & (hz < 3000)].mean(1) / 1e3).all()
+
+
 def test_labels_follow_the_sound_through_a_scene(tmp_path):
     row = Aligned(beep(tmp_path / "a.wav", 0.8, 1000, "a"), (SpokenWord((1,), (0.5, 1.3)),))
     torch.manual_seed(0)
@@ -154,6 +192,20 @@ def test_both_recipes_learn_and_make_a_model_that_listens(cli, aligned):
     listen = ["listen", "--wake", "./wake", "--input", DATA / "river.ogg", "--no-command"]
     assert "name a wake phrase" in cli(*listen)[2]
     assert cli(*listen, "--wake", "small boat", "--no-confirm")[0] == 0
+
+
+@pytest.mark.gpu
+def test_the_verifier_learns_phones_and_phrases(cli, aligned):
+    settings = ["model.whisper=tiny", "model.layers=[2]", "model.size=32", "model.blocks=1"]
+    settings += ["training.epochs=20", "training.warmup_steps=2", "training.learning_rate=0.02"]
+    settings += ["training.cpu_bfloat16=false", "scenes.noise_share=0", "scenes.babble_share=0"]
+    assert cli("train", "wake-verifier", "--data", aligned, "-o", "run", *settings)[0] == 0
+    rows = list(map(json.loads, Path("run/history.jsonl").read_text().splitlines()))
+    for loss in ("train/ctc", "train/phrases"):
+        assert np.mean([row[loss] for row in rows[-3:]]) < 0.7 * rows[0][loss]
+    assert Verifier.load(Path("run/model.safetensors"), 384, torch.device("cpu")).config.size == 32
+    status, _, error = cli("listen", "--wake", "./run", "--input", DATA / "river.ogg")
+    assert (status, "is a verifier model" in error) == (1, True)
 
 
 def test_train_wake_learns_the_users_own_way_of_saying_it(cli, monkeypatch):

@@ -13,11 +13,12 @@ from speech.models.speaker.model import SpeakerHead
 from speech.models.trigger.matching import Phrases
 from speech.models.trigger.model import Trigger
 from speech.models.trigger.phone_net import PhoneNet
+from speech.models.verifier.model import Verifier
 from speech.nn.recurrent import length_mask
 from speech.text.vocabulary import END
 from speech.training.recognizers.granite_student import GraniteStudent
 from speech.training.recognizers.student import Student
-from speech.training.task import Batch, DevMetric, TriggerBatch
+from speech.training.task import Batch, DevMetric, TriggerBatch, VerifierBatch
 
 
 def _character_errors(model: BiRNN, batch: Batch) -> tuple[int, int]:
@@ -66,6 +67,11 @@ def _wake_errors(model: Trigger, batch: TriggerBatch) -> tuple[int, int]:
     return int(wrong.sum()), wrong.numel()
 
 
+def _phrase_errors(model: Verifier, batch: VerifierBatch) -> tuple[int, int]:
+    wrong = (model.judge(model.head(batch.features), batch.phones) > 0) != batch.said
+    return int(wrong.sum()), wrong.numel()
+
+
 def _pair_errors(model: SpeakerHead, batch: Batch) -> tuple[int, int]:
     """The equal error rate, over all pairs of a batch's crops, weighted by its matching pairs."""
     vectors = model.embed(batch.inputs, batch.input_lengths)
@@ -84,5 +90,6 @@ DEV_METRICS = {  # by the kind of model
     "seq2seq": DevMetric("token errors", _token_errors),
     "phones": DevMetric("frame errors", _frame_errors),
     "trigger": DevMetric("wake errors", _wake_errors),
+    "verifier": DevMetric("phrase errors", _phrase_errors),
     "speakers": DevMetric("EER", _pair_errors),
 }

@@ -18,9 +18,11 @@ from speech.training.text.seq2seq import TextRecipe, text_task
 from speech.training.transfer import inherited
 from speech.training.wake.phones import PhoneRecipe, phone_task
 from speech.training.wake.trigger import TriggerRecipe, trigger_task
+from speech.training.wake.verifier import VerifierRecipe, verifier_task
 
 _Adapting = GraniteRecipe | WhisperRecipe
-_Recipe = SpeechRecipe | _Adapting | TextRecipe | PhoneRecipe | TriggerRecipe | SpeakerRecipe
+_Waking = PhoneRecipe | TriggerRecipe | VerifierRecipe
+_Recipe = SpeechRecipe | _Adapting | TextRecipe | _Waking | SpeakerRecipe
 _KINDS: dict[str, type[_Recipe]] = {
     "birnn": SpeechRecipe,
     "granite": GraniteRecipe,
@@ -28,6 +30,7 @@ _KINDS: dict[str, type[_Recipe]] = {
     "seq2seq": TextRecipe,
     "phones": PhoneRecipe,
     "trigger": TriggerRecipe,
+    "verifier": VerifierRecipe,
     "speakers": SpeakerRecipe,
 }
 
@@ -55,6 +58,8 @@ def build_task(name: str, changes: dict[str, Any], data: Path, device: torch.dev
         return phone_task(recipe, data, init)
     if isinstance(recipe, TriggerRecipe):
         return trigger_task(recipe, data, init)
+    if isinstance(recipe, VerifierRecipe):
+        return verifier_task(recipe, data, device, init)
     if isinstance(recipe, SpeakerRecipe):
         return speaker_task(recipe, data, device, init)
     return speech_task(recipe, data, device, init)

@@ -46,7 +46,21 @@ class TriggerBatch(NamedTuple):
         return TriggerBatch(*(upload(part, device) for part in self))
 
 
-AnyBatch = Batch | TriggerBatch
+class VerifierBatch(NamedTuple):
+    """A wake verifier's arguments: B clips of one length, each with K phrases to judge."""
+
+    features: Tensor  # (B, T, D)
+    tokens: Tensor  # (B, N)
+    token_lengths: Tensor
+    phones: Tensor  # (B, K, L)
+    said: Tensor  # (B, K)
+
+    def to(self, device: torch.device) -> "VerifierBatch":
+        moved = VerifierBatch(*(upload(part, device) for part in self))
+        return moved._replace(token_lengths=self.token_lengths)
+
+
+AnyBatch = Batch | TriggerBatch | VerifierBatch
 
 
 class Examples(Protocol):

@@ -59,8 +59,8 @@ class Silence:
             found = (_means(self.states[at, position:].float(), own) for at, own in layers)
             means, counts = map(torch.stack, zip(*found, strict=True))
             pooled = Pooled(means.to(self._dtype), counts)
-            if not means.is_cpu:  # there its many small steps cost more than its memory
-                self._kept[position] = pooled
+            # On a GPU its many small steps cost more than its memory. A CPU keeps only the last.
+            self._kept = ({} if means.is_cpu else self._kept) | {position: pooled}
         return pooled
 
 

@@ -22,18 +22,33 @@ from speech.models.speaker.features import FRAME_SAMPLES, FrozenBlocks
 from speech.models.whisper.config import SAMPLE_RATE
 from speech.notices import Notice
 from speech.training import cache_space, feature_cache
-from speech.training.speakers.scenes import SceneConfig, Scenery, crops_of
+from speech.training.waveform_scenes import SceneConfig, Scenery
 
 _SPEEDS = (1.0, 0.9, 1.1)  # at another speed a speaker is another voice
 _UTTERANCES_OF_A_VOICE = 6  # many voices matter more than many hours
 _UTTERANCES_IN_A_FILE = 250
 _CROPS_IN_A_SCENE = 5  # about 8 s, like the windows that the head is used on
+_SHORTEST_FRAMES, _LONGEST_FRAMES = 15, 50  # of a crop: more of one recording teaches little
+_QUIET_DB = 22  # below the loud frames
 
 
 class _Take(NamedTuple):
     voice: str
     speed: float
     utterance: Utterance
+
+
+def crops_of(samples: Samples) -> list[Samples]:
+    """An utterance without its long pauses, in two pieces of whole frames if it is long enough."""
+    frames = samples[: len(samples) // FRAME_SAMPLES * FRAME_SAMPLES].reshape(-1, FRAME_SAMPLES)
+    if len(frames) < _SHORTEST_FRAMES:
+        return []
+    power = frames.var(1)
+    loud = power > np.quantile(power, 0.95) * 10 ** (-_QUIET_DB / 10)
+    sustained = np.convolve(loud, np.ones(5), "same") >= 3  # which a click is not
+    frames = frames[np.convolve(sustained, np.ones(5), "same") > 0][: 2 * _LONGEST_FRAMES]
+    count = min(2, len(frames) // _SHORTEST_FRAMES)
+    return [crop.flatten() for crop in np.array_split(frames, count)] if count else []
 
 
 def voice_crops(

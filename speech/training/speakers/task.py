@@ -17,8 +17,8 @@ from speech.runtime.device import cpu_has_bfloat16
 from speech.settings import Settings, flattened
 from speech.training.config import TrainingConfig
 from speech.training.speakers.crops import voice_crops
-from speech.training.speakers.scenes import SceneConfig
 from speech.training.task import Batch, Task
+from speech.training.waveform_scenes import SceneConfig
 
 _CROPS_FOR_AN_EXAMPLE = 5  # a voice with more is drawn more often
 _CUT_FRAMES = (16, 24, 32)

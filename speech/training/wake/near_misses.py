@@ -12,7 +12,13 @@ _PAIRS = (
     "UW UH, S Z, T D, P B, K G, TH T, DH D, V W"
 )
 _ALIKE = [(PHONE_IDS[a], PHONE_IDS[b]) for a, b in map(str.split, _PAIRS.split(","))]
-# Fewer changes than this are within what speakers do to the phrase itself.
+_MANNERS = ("P B T D K G CH JH", "F V TH DH S Z SH ZH HH", "M N NG", "L R W Y")
+_SAME_MANNER = {
+    PHONE_IDS[name]: [PHONE_IDS[other] for other in manner.split()]
+    for manner in _MANNERS
+    for name in manner.split()
+}
+# The trigger is not taught to reject fewer changes than this, which is the verifier's work.
 _FEWEST_CHANGES = 2
 
 
@@ -47,6 +53,23 @@ def near_miss(
             alike = _VOWELS if phone in _VOWELS else _CONSONANTS
             marked[place] = index, _any([other for other in alike if other != phone], chance)
     return tuple(tuple(p for i, p in marked if i == index) for index in range(len(phrase)))
+
+
+def one_phone_off(phones: tuple[int, ...], chance: np.random.Generator) -> tuple[int, ...]:
+    """With a phone changed, dropped or added. The change is never one that `loosely` makes."""
+    kind, place = chance.random(), int(chance.integers(len(phones)))
+    if kind < 0.2:
+        place = _any([0, len(phones) - 1, place, place], chance)
+        return phones[:place] + phones[place + 1 :]
+    if kind < 0.4:
+        place = _any([0, len(phones), place, place], chance)
+        beside = phones[max(0, place - 1) : place + 1]  # a doubled phone sounds like one
+        added = _any([it for it in _VOWELS + _CONSONANTS if it not in beside], chance)
+        return (*phones[:place], added, *phones[place:])
+    phone = phones[place]
+    like = _VOWELS if phone in _VOWELS else _SAME_MANNER[phone] if kind < 0.7 else _CONSONANTS
+    others = [it for it in like if it != phone and {it, phone} not in map(set, _ALIKE)]
+    return (*phones[:place], _any(others, chance), *phones[place + 1 :])
 
 
 def _any(choices: list[int], chance: np.random.Generator) -> int:

@@ -36,6 +36,8 @@ class SceneConfig(Settings):
     snr_db: tuple[float, float] = (4, 28)  # between the loudest frames
     room_share: Share = 0.4
     babble_share: Share = 0.1
+    babble_snr_db: tuple[float, float] = (14, 28)
+    telephone_share: Share = 0
 
 
 class Scenery:
@@ -50,7 +52,8 @@ class Scenery:
         white = torch.randn(20 * SAMPLE_RATE, generator=torch.Generator().manual_seed(0))
         self.white: Frames = self._spectrogram(white)[:-3].float().numpy()
         filters = self._spectrogram.stft.filters
-        self.centres = ((filters * torch.arange(filters.shape[1])).sum(1) / filters.sum(1)).numpy()
+        hz = torch.fft.rfftfreq(len(self._spectrogram.stft.window), 1 / SAMPLE_RATE)
+        self.centres_hz: Frames = ((filters * hz).sum(1) / filters.sum(1)).numpy()
 
     def levels(self, utterance: Utterance) -> Frames:
         """The logarithm of its mel power."""
@@ -96,13 +99,16 @@ class Scene:
             sounds.append((self._noise(), chance.uniform(*config.snr_db)))
         if voices and chance.random() < config.babble_share:
             other = self._scenery.levels(voices[int(chance.integers(len(voices)))])
-            sounds.append((self._looped(other), chance.uniform(14, 28)))
+            sounds.append((self._looped(other), chance.uniform(*config.babble_snr_db)))
         for levels, snr_db in sounds:
             noise = _peak_of_one(levels) * (loudest * math.exp(-snr_db * _NEPERS_PER_DB))
             # Sounds add as waves, so their powers add only on average.
             phase = chance.random(power.shape, np.float32) - 0.5
             power = power + noise + 2 * phase * np.sqrt(power * noise)
-        return torch.from_numpy(self._masked(power * np.exp(self._microphone())))
+        power = power * np.exp(self._microphone())
+        if config.telephone_share and chance.random() < config.telephone_share:
+            power = self._by_telephone(power)
+        return torch.from_numpy(self._masked(power))
 
     def _log_uniform(self, low: float, high: float) -> float:
         return low * (high / low) ** self.chance.random()
@@ -112,18 +118,28 @@ class Scene:
         return np.interp(np.linspace(0, 5, BANDS), np.arange(6), knots).astype(np.float32)
 
     def _warped(self, levels: Frames, most: float) -> Frames:
-        centres = self._scenery.centres
+        centres = self._scenery.centres_hz
         wanted = centres * self._log_uniform(1 / (1 + most), 1 + most)
         return _between(levels.T, np.interp(wanted, centres, np.arange(BANDS))).T
 
     def _microphone(self) -> Frames:
-        """Its colour, and sometimes the narrow band of a telephone or a small device."""
+        """Its colour, and sometimes the narrow band of a small device."""
         levels, bands = self._colour(3), np.arange(BANDS, dtype=np.float32)
         if self.chance.random() < 0.12:
             levels -= ((bands - self.chance.uniform(28, 38)) * 3).clip(0, 14)
         if self.chance.random() < 0.25:
             levels -= (self.chance.uniform(0, 5) - bands).clip(0) * 1.3
         return levels
+
+    def _by_telephone(self, power: Frames) -> Frames:
+        """Its narrow band, with the noise of companding, which follows each frame's level."""
+        hz, chance = self._scenery.centres_hz, self.chance
+        below = np.log(chance.uniform(80, 400) / hz).clip(0) * chance.uniform(2, 6)
+        above = (hz - chance.uniform(3200, 3900)).clip(0) / chance.uniform(40, 120)
+        power = power * np.exp(-below)
+        rough = power.mean(1, keepdims=True) * math.exp(-chance.uniform(25, 40) * _NEPERS_PER_DB)
+        power += rough * chance.gamma(3, 1 / 3, power.shape).astype(np.float32)
+        return power * np.exp(-np.minimum(above, chance.uniform(12, 24), dtype=np.float32))
 
     def _in_a_room(self, power: Frames) -> Frames:
         decay_s = self.chance.uniform(0.15, 0.8)  # by 60 dB

@@ -1,7 +1,4 @@
-"""Crops of different voices, one after another in one room, as in a conversation.
-
-A speaker's crops land in different scenes, so the room and the noise say nothing about who speaks.
-"""
+"""Crops of speech in one simulated room, with noise, for heads on a frozen Whisper encoder."""
 
 import math
 from collections.abc import Sequence
@@ -12,14 +9,11 @@ import soxr
 from speech.audio.augmentation import sounds_in
 from speech.audio.reading import Recording
 from speech.audio.resampling import Samples
-from speech.models.speaker.features import FRAME_SAMPLES
 from speech.models.whisper.config import SAMPLE_RATE
 from speech.settings import Settings, Share
 
-_SHORTEST_FRAMES, _LONGEST_FRAMES = 15, 50  # of a crop: more of one recording teaches little
 _ECHO = SAMPLE_RATE // 2
 _NOISE_S = 5  # read or made, and then repeated
-_QUIET_DB = 22  # below the loud frames
 _TELEPHONE_HZ = (300, 3400)
 
 
@@ -30,19 +24,6 @@ class SceneConfig(Settings):
     room_share: Share = 0.5
     telephone_share: Share = 0.12
     colour_db: float = 2  # the spread of each crop's random equaliser
-
-
-def crops_of(samples: Samples) -> list[Samples]:
-    """An utterance without its long pauses, in two pieces of whole frames if it is long enough."""
-    frames = samples[: len(samples) // FRAME_SAMPLES * FRAME_SAMPLES].reshape(-1, FRAME_SAMPLES)
-    if len(frames) < _SHORTEST_FRAMES:
-        return []
-    power = frames.var(1)
-    loud = power > np.quantile(power, 0.95) * 10 ** (-_QUIET_DB / 10)
-    sustained = np.convolve(loud, np.ones(5), "same") >= 3  # which a click is not
-    frames = frames[np.convolve(sustained, np.ones(5), "same") > 0][: 2 * _LONGEST_FRAMES]
-    count = min(2, len(frames) // _SHORTEST_FRAMES)
-    return [crop.flatten() for crop in np.array_split(frames, count)] if count else []
 
 
 class Scenery:

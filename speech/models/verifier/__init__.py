@@ -1,0 +1,1 @@
+"""The second stage of waking, which judges a phrase phone by phone."""
