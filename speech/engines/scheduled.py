@@ -64,6 +64,13 @@ class ScheduledEngine:
 
         return self._each(score, score, [clip])[0]
 
+    def run(self, work: Callable[[Samples], Result], clip: Samples) -> Result:
+        """Other work with the engine's model, which waits for its turn as the rest does."""
+        durations_s = [len(clip) / self.engine.sample_rate]
+        return self._submit(
+            self.engine, work, lambda batch, _: [work(*batch)], [clip], durations_s, [None]
+        ).results()[0]
+
     def decode(
         self, clips: Sequence[EncodedClip | Samples], settings: Sequence[Decoding]
     ) -> list[Recognition]:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -27,6 +27,9 @@ from speech.wake.triggers import Triggers
 _OVERLAP_S = 0.1  # that two phrases in a row may seem to have
 _LONGEST_WAIT_S = 600
 _SENSITIVITY_SPAN = 8.0  # in log-odds, from a sensitivity of 0 to one of 1
+# The trigger often fires before a phrase's last sound is over. So a candidate whose log-odds are
+# this near the bar is confirmed again, a little later, and the mean decides.
+_UNSURE, _SECOND_LOOK_S = 3.0, 0.3
 
 State = Literal["idle", "listening", "awake", "transcribing"]
 
@@ -61,6 +64,12 @@ class WakeOptions:
         return Decoding(language=self.language, hotwords=hotwords)
 
 
+class _FirstLook(NamedTuple):
+    candidate: Candidate
+    odds: float
+    time_s: float
+
+
 class WakeSession:
     """Without a `confirmer` the triggers decide alone, and without an `engine` there are no
     commands. The events depend on the audio alone, and not on how it is cut into blocks.
@@ -86,6 +95,7 @@ class WakeSession:
         self._input, self._framer = LiveInput(sample_rate, SAMPLE_RATE), Framer(BLOCK)
         self._history = History()
         self._window: CommandWindow | None = None
+        self._unsure: list[_FirstLook] = []
         self._woke_s = -math.inf
         self.level_db = -math.inf
 
@@ -104,6 +114,8 @@ class WakeSession:
         """The events that the end of the stream completes."""
         blocks = [*self._framer.feed(self._input.finish()), *closing_blocks(self._framer.rest)]
         events = [event for block in blocks for event in self._hear(block)]
+        while self._unsure:
+            events += self._hear(np.zeros(BLOCK, np.float32))
         command = self._window.read() if self._window else None
         return [*events, command] if command else events
 
@@ -117,9 +129,14 @@ class WakeSession:
             self._window = self._window if self._window.open else None
         for candidate in sorted(candidates, key=lambda candidate: -candidate.margin):
             events += self._consider(candidate)
+        while self._unsure and self._history.now_s >= self._unsure[0].time_s + _SECOND_LOOK_S:
+            candidate, odds, _ = self._unsure.pop(0)
+            events += self._consider(candidate, odds)
         return [event for event in events if event]
 
-    def _consider(self, candidate: Candidate) -> list[Event | None]:
+    def _consider(
+        self, candidate: Candidate, first_odds: float | None = None
+    ) -> list[Event | None]:
         """Nothing, or the command that the candidate cuts short, and its wake."""
         window = self._window
         if candidate.start_s < self._woke_s:  # the same utterance again
@@ -131,6 +148,11 @@ class WakeSession:
         odds = candidate.margin
         if self._confirmer:
             odds = self._confirmer.odds(candidate, self._history)
+            if first_odds is not None:
+                odds = (odds + first_odds) / 2
+            elif abs(odds - self._bar) < _UNSURE:
+                self._unsure.append(_FirstLook(candidate, odds, self._history.now_s))
+                return []
         if odds < self._bar:
             return []
         command = window.read(until_s=candidate.start_s - 0.2) if window else None

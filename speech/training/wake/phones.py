@@ -1,6 +1,7 @@
 """From a recipe and aligned manifests to the wake trigger's phone network and its examples."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -10,10 +11,11 @@ from torch import Tensor
 
 from speech.data.phone_manifest import SpokenWord
 from speech.data.screening import Rejects
+from speech.errors import SpeechError
 from speech.models.checkpoint import Checkpoint, load_weights
 from speech.models.trigger.config import PhoneNetConfig
 from speech.models.trigger.phone_net import PhoneNet
-from speech.settings import Settings, flattened
+from speech.settings import Settings, Share, flattened
 from speech.text.phones import SILENCE
 from speech.training.config import TrainingConfig
 from speech.training.task import Batch, Task
@@ -26,6 +28,9 @@ _LONGEST_JOIN_S = 0.02  # a longer gap between words is a pause
 class PhoneRecipe(Settings):
     kind: Literal["phones"] = "phones"
     init: str = ""
+    # How much of `init` is mixed back into the result (Wortsman et al., 2022). The mean of the two
+    # keeps what `init` did well, which training on other scenes would lose.
+    init_share: Share = 0
     model: PhoneNetConfig = PhoneNetConfig()
     scenes: SceneConfig = SceneConfig()
     training: TrainingConfig = TrainingConfig()
@@ -68,5 +73,17 @@ def phone_task(recipe: PhoneRecipe, data: Path, init: Checkpoint | None) -> Task
     model = PhoneNet(recipe.model)
     if init:
         load_weights(model, init.weights, recipe.init)
+    elif recipe.init_share:
+        raise SpeechError("init_share needs init=, a model from wake-phones")
+
+    def describe() -> Checkpoint:
+        own = model.checkpoint()
+        if not init:
+            return own
+        share, old = recipe.init_share, init.weights
+        return replace(
+            own, weights={n: w.cpu().lerp(old[n].float(), share) for n, w in own.weights.items()}
+        )
+
     config = flattened(recipe.model_dump(mode="json"))
-    return Task(model, model.checkpoint, train, dev, recipe.training, config, rejects)
+    return Task(model, describe, train, dev, recipe.training, config, rejects)
