@@ -1,5 +1,6 @@
 import itertools
 import json
+import math
 import shlex
 import subprocess
 import sys
@@ -20,7 +21,7 @@ from speech.wake.command import after_phrase, loud_part
 from speech.wake.history import History
 from speech.wake.preceding import PrecedingAudio
 from speech.wake.sounds import closest
-from speech.wake.spotter import Spotter, blocks_of
+from speech.wake.spotter import Candidate, Spotter, blocks_of
 from tests.sounds import RATE, TEXTS, melody, noise, silence, spoken, words
 
 PHRASE = "hey kitchen"
@@ -135,6 +136,43 @@ def test_it_wakes_for_another_spelling_and_not_for_another_sound(listener, typed
     assert len(heard(other, scene(1, "other-wake", 1))) == wakes
 
 
+def test_the_verifier_prefers_the_phrase_that_was_said_to_one_a_phone_away(listener):
+    confirmer = listener._confirmer
+    _, features = confirmer._encode(soxr.resample(scene(0.2, "other-wake", 0.2), RATE, 44_100))
+    typed = ["good morning robot", "wood morning robot", "good warning robot", PHRASE]
+    said, *alike, other = (confirmer._verified(features, Phrase.parse(text)) for text in typed)
+    assert said > max(0, *alike)
+    assert other < -5
+
+
+@pytest.mark.parametrize(
+    ("looks", "score"),
+    [([4], 0.982), ([-4], None), ([1, -2], None), ([-1, 3], 0.7311), ([2, -math.inf], None)],
+)
+@pytest.mark.parametrize("rest_s", [0, 1])
+def test_an_unsure_candidate_is_heard_again_a_little_later(listener, looks, score, rest_s):
+    ((_, (phrase, _)),) = listener._triggers
+    audio, times_s = silence(1 + rest_s), []
+    # With no rest, the candidate comes in the last block that is heard.
+    found = [[]] * 8 + [[Candidate(phrase, 0, 1, 1, 0.3, 0.9)]]
+
+    def odds(_, history):
+        times_s.append(history.now_s)
+        return looks[len(times_s) - 1]
+
+    with (
+        mock.patch.object(
+            Spotter, "feed", side_effect=itertools.chain(found, itertools.repeat([]))
+        ),
+        mock.patch.object(listener._confirmer, "odds", odds),
+    ):
+        events = heard(listener, audio)
+    assert [event.score for event in events if isinstance(event, speech.Wake)] == [score] * bool(
+        score
+    )
+    assert np.diff(times_s) == pytest.approx([0.32] * (len(looks) - 1))
+
+
 @pytest.mark.parametrize(
     ("text", "closest_text", "same"),
     [
@@ -161,7 +199,10 @@ def test_a_reading_is_compared_by_its_sound(text, closest_text, same):
     ],
 )
 def test_only_the_models_in_use_are_loaded_and_at_the_given_precision(listener, settings, loaded):
-    with mock.patch("speech.wake.listener.load_engine") as load:
+    with (
+        mock.patch("speech.wake.listener.load_engine") as load,
+        mock.patch("speech.wake.listener.Confirmer"),
+    ):
         load.return_value = listener._engine
         speech.Listener(PHRASE, precision="float32", **settings)
     calls = load.call_args_list
@@ -170,11 +211,12 @@ def test_only_the_models_in_use_are_loaded_and_at_the_given_precision(listener, 
 
 
 def test_a_phrase_is_heard_in_any_of_its_pronunciations(listener):
-    ((model, (right, wrong)),) = listener._triggers
+    ((model, typed),) = listener._triggers
+    right, wrong = (replace(phrase, variants=()) for phrase in typed)
     phrases = [wrong, replace(wrong, variants=(right.words,)), right]
     spotter, audio = Spotter(model, phrases, 0), soxr.resample(scene("wake", 1), RATE, 44_100)
     logits = np.concatenate([spotter.hear(block)[0].logits[0] for block in blocks_of([audio])])
-    np.testing.assert_allclose(logits[:, 1], logits[:, ::2].max(1), atol=0.1)
+    np.testing.assert_allclose(logits[:, 1], logits[:, ::2].max(1), atol=1e-3)
     assert logits[:, 0].max() < 0 < logits[:, 1].max()
 
 

@@ -184,6 +184,16 @@ def test_both_recipes_learn_and_make_a_model_that_listens(cli, aligned):
         "training.learning_rate=0.01",
         "training.epochs=25",
     )
+    common = ["train", "wake-phones-noisy", "--data", aligned, "training.epochs=1"]
+    assert "init_share needs init=" in cli(*common, "-o", "none")[2]
+    for share in (0, 0.5):
+        assert cli(*common, "-o", share, "init=wake-phones", f"init_share={share}")[0] == 0
+    old, new, mean = (
+        Checkpoint.load(Path(str(run), "model.safetensors")).weights["output.weight"]
+        for run in ("wake-phones", 0, 0.5)
+    )
+    assert not torch.equal(old, new)
+    torch.testing.assert_close(mean, (old + new) / 2, rtol=0, atol=1e-7)
     train("wake", "init=wake-phones", "training.epochs=15")
     first, second = (Checkpoint.load(Path(r, "model.safetensors")) for r in ("wake-phones", "wake"))
     assert all(

@@ -57,7 +57,7 @@ _WHOLE_AUGMENT = AugmentConfig(speeds=(0.9, 1, 1.1), frequency_masks=2, time_mas
 class AdapterConfig(Settings):
     blocks: Literal["auto", "all"] | Count = "auto"  # that learn, counted from the top
     rank: Annotated[int, Field(ge=1, le=256)] = 16
-    retention: NonNegative = 1
+    retention: NonNegative = 0.4
 
 
 class GraniteData(UtteranceConfig):
