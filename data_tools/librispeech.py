@@ -5,6 +5,7 @@ from pathlib import Path
 
 from data_tools.corpus import SPLITS, Corpus, Request, find
 from data_tools.download import Archive
+from speech.cli.console import report
 from speech.data.manifest import Utterance
 from speech.errors import SpeechError
 from speech.files import numbered_lines
@@ -55,6 +56,8 @@ def _read(request: Request, usual: list[str]) -> Corpus:
         parts = [p for p in request.parts or present if _split_of(p) == split]
         own = [part for part in parts if part in usual or part not in ARCHIVES]
         chosen = parts if request.parts else own or parts
+        if others := [part for part in parts if part not in chosen]:
+            report(f"warning: not reading {', '.join(others)}; name every part you want in --parts")
         if chosen:
             corpus[split] = [u for part in chosen for path in present[part] for u in _chapter(path)]
     if not corpus:

@@ -207,6 +207,7 @@ def test_librispeech_parts(prepare):
         return [u.text[5:] for part in prepare(*arguments).values() for u in part]
 
     assert texts("librispeech", files) == ["train-clean-100", "dev-other", "test-clean"]
+    assert "not reading train-clean-5;" in prepare.err
     assert texts("mini-librispeech", files)[0] == "train-clean-5"
     assert texts("librispeech", files, "--parts", "dev-other") == ["dev-other"]
     assert prepare("librispeech", files, "--parts", "dev-clean") is None
