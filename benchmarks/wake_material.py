@@ -1,4 +1,4 @@
-"""Write the manifests on which wake words are measured."""
+"""Write the manifests on which wake words are measured, and two folders of backgrounds."""
 
 import argparse
 import json
@@ -16,6 +16,7 @@ from speech.text.normalizers import basic
 
 TELEPHONE_WORDS = ("operator", "wildfire", "voyager")
 FIRST_SENTENCE = 6  # of a call's utterances; the caller's name and five lone words come before
+RATE, MUSIC_S = 16_000, 25
 
 
 def files(paths: list[Path], text: str) -> list[Utterance]:
@@ -67,6 +68,7 @@ def main() -> None:
     add("--meetings", type=Path, required=True, help="a folder of flac")
     add("--interviews", type=Path, required=True, help="a folder of mp3")
     add("--room", type=Path, required=True, help="impulse responses, as SOFA")
+    add("--music", type=Path, required=True, help="a folder of mp3, of which every third is taken")
     args = parser.parse_args()
     out = args.output_dir
 
@@ -85,6 +87,11 @@ def main() -> None:
         sets[f"room-{folder.name}"] = in_room(said[1::2], args.room, out / "room")
     for name, utterances in sets.items():
         write_manifest(out / f"{name}.jsonl", utterances)
+    for piece in sorted(args.music.glob("*.mp3"))[2::3]:
+        opening = Recording(piece).read(RATE)[: MUSIC_S * RATE]
+        saved(out / "music" / f"{piece.stem}.wav", opening, RATE, "")
+    for other in sets["other-speech"][::40]:
+        saved(out / "voice" / f"{other.id}.wav", other.samples(RATE), RATE, "")
 
 
 if __name__ == "__main__":
