@@ -50,16 +50,17 @@ def main() -> None:
     axes = figure.subplots()
     for name, points in curves.items():
         (line,) = axes.plot(*zip(*points.values(), strict=True), "o-", label=name)
-        side = -20 if name == 'speech, "alexa"' else 6
-        for setting, point in points.items():
+        side, end = (-6, "right") if name == 'speech, "alexa"' else (6, "left")
+        for point in set(points.values()):
+            label = ", ".join(str(setting) for setting in points if points[setting] == point)
             axes.annotate(
-                str(setting), point, (side, 2), textcoords="offset points", color=line.get_color()
+                label, point, (side, 2), textcoords="offset points", color=line.get_color(), ha=end
             )
     axes.set_xscale("symlog", linthresh=1)
     axes.set_xticks([0, 0.5, 1, 2, 5, 10, 20])
     axes.xaxis.set_major_formatter("{x:g}")
     axes.set(xlabel="false alarms an hour, in read speech", ylabel="missed, with noise at 10 dB, %")
-    axes.set(xlim=(-0.25, None), ylim=(0, None))
+    axes.set(xlim=(-0.35, 50), ylim=(0, None))
     axes.legend()
     figure.savefig(args.output, dpi=100)
 
