@@ -20,6 +20,7 @@ from speech.models.trigger.phrase import Phrase
 from speech.wake.command import after_phrase, loud_part
 from speech.wake.history import History
 from speech.wake.preceding import PrecedingAudio
+from speech.wake.session import WakeOptions, WakeSession
 from speech.wake.sounds import closest
 from speech.wake.spotter import Candidate, Spotter, blocks_of
 from tests.sounds import RATE, TEXTS, melody, noise, silence, spoken, words
@@ -69,6 +70,20 @@ def test_the_command_is_whole_and_ends_with_the_speech(listener, parts, level):
     assert 0.5 <= wake.score <= 1
     assert command.start > wake.time - 0.4
     assert command.end == pytest.approx(len(scene(1, *parts)) / RATE, abs=0.4)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_catching_up_on_a_backlog_gives_the_same_wakes(listener, seed):
+    def session():
+        return WakeSession(listener._triggers, None, None, WakeOptions(), RATE)
+
+    audio = scene(1, "wake", 1, "river", 1, "other-wake", 1)
+    cuts = np.sort(np.random.default_rng(seed).integers(len(audio), size=12))
+    behind, expected = session(), session().feed(audio)
+    wakes = [wake for part in np.split(audio, [0, *cuts]) for wake in behind.catch_up(part)]
+    assert gist(wakes) == gist(expected) == [PHRASE, "good morning robot"]
+    for wake, other in zip(wakes, expected, strict=True):
+        assert (wake.time, wake.score) == pytest.approx((other.time, other.score), abs=1e-3)
 
 
 def test_only_a_match_straight_after_speech_as_loud_is_embedded():

@@ -1,6 +1,7 @@
 import asyncio
 import math
 import socket
+import threading
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from wyoming.ping import Ping
 from wyoming.wake import Detect, Detection
 
 from speech.serve import limits, wyoming_transcription
+from speech.wake.session import WakeSession
 from tests.serving import eventually, serving, wake_streams_end
 from tests.sounds import RATE, TEXTS, errors, silence, spoken
 from tests.test_listener import scene
@@ -147,6 +149,31 @@ def test_only_the_phrases_asked_for_wake(server, caplog):
     )
     assert [event.type for event in found] == ["not-detected"] * 2
     assert "no wake phrase 'other'" in caplog.text
+
+
+def test_a_wake_stream_that_is_behind_takes_its_backlog_in_long_steps(server, monkeypatch):
+    free, steps, catch_up = threading.Event(), [], WakeSession.catch_up
+
+    def held_up(session, samples):
+        free.wait(60)
+        steps.append(len(samples))
+        return catch_up(session, samples)
+
+    monkeypatch.setattr(WakeSession, "catch_up", held_up)
+    audio = scene(3, "wake", 1)
+    *most, stop = stream(audio)
+
+    async def talk():
+        async with AsyncTcpClient("127.0.0.1", server.wyoming) as client, asyncio.timeout(30):
+            for message in [Detect(), *most, Ping(), stop]:
+                await client.write_event(message.event())
+            await client.read_event()  # the pong: all the audio has arrived
+            free.set()
+            return await client.read_event()
+
+    assert Detection.from_event(asyncio.run(talk())).name == "hey kitchen"
+    assert len(steps) <= 4
+    wake_streams_end(server, 2)
 
 
 def test_a_wake_comes_before_the_stream_ends_and_leaving_frees_its_place(server):

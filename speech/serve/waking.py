@@ -1,8 +1,10 @@
 """Listening for wake phrases in clients' streams, with one set of models for all of them."""
 
 import asyncio
+import collections
 import contextlib
 import functools
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -12,11 +14,17 @@ from numpy.typing import NDArray
 from speech.engines.engine import Engine
 from speech.engines.loading import load_engine
 from speech.models.trigger.phrase import Phrase
+from speech.serve.backlog import Backlog
 from speech.serve.limits import ConcurrencyLimit
 from speech.wake.confirmation import MODEL, Confirmer
 from speech.wake.events import Event
 from speech.wake.session import WakeOptions, WakeSession
 from speech.wake.triggers import Name, load_triggers
+
+_LONGEST_STEP_S = 2  # a wake is sent only at the end of its step
+# A long step costs little more than a short one. So on a busy machine, a stream rests for as long
+# as its steps take, or until it has this much audio, and leaves the processor to commands.
+_GATHERED_S = 0.8
 
 Feed = Callable[[NDArray[Any]], Awaitable[None]]
 
@@ -60,11 +68,23 @@ class Waking:
         with self._places.taken():
             session = await run(lambda: self._session(wanted, rate))
 
-            async def feed(samples: NDArray[Any]) -> None:
-                for event in await run(lambda: session.feed(samples)):
-                    await on_event(event)
+            took_s = collections.deque([0.0, 0.0], 2)  # one slow step is only a confirmation
 
-            yield feed
+            async def step(samples: NDArray[Any]) -> None:
+                started = time.monotonic()
+                for event in await run(lambda: session.catch_up(samples)):
+                    await on_event(event)
+                took_s.append(time.monotonic() - started)
+
+            async def gather() -> None:
+                await asyncio.sleep(min(*took_s, _GATHERED_S - backlog.waiting_s))
+
+            backlog = Backlog(rate, step, _LONGEST_STEP_S, gather)
+            try:
+                yield backlog.feed
+                await backlog.finish()
+            finally:
+                await backlog.abandon()
             for event in await run(session.finish):
                 await on_event(event)
 

@@ -110,6 +110,13 @@ class WakeSession:
         blocks = self._framer.feed(self._input.feed(samples))
         return [event for block in blocks for event in self._hear(block)]
 
+    def catch_up(self, samples: Any) -> list[Event]:
+        """As `feed`, and far cheaper for seconds of audio. Scores differ by their rounding."""
+        blocks = self._framer.feed(self._input.feed(samples))
+        found = [each.feed_together(blocks) for each in self._spotters if len(blocks)]
+        heard = zip(blocks, *found, strict=True)
+        return [event for block, *lists in heard for event in self._advance(block, lists)]
+
     def finish(self) -> list[Event]:
         """The events that the end of the stream completes."""
         blocks = [*self._framer.feed(self._input.finish()), *closing_blocks(self._framer.rest)]
@@ -120,9 +127,13 @@ class WakeSession:
         return [*events, command] if command else events
 
     def _hear(self, block: Samples) -> list[Event]:
+        return self._advance(block, [each.feed(block) for each in self._spotters])
+
+    def _advance(self, block: Samples, found: list[list[Candidate]]) -> list[Event]:
+        """`found` has each spotter's candidates in the block."""
         self.level_db = 10 * math.log10(float(np.square(block).mean()) + 1e-12)
         self._history.add(block)
-        candidates = [candidate for each in self._spotters for candidate in each.feed(block)]
+        candidates = [candidate for each in found for candidate in each]
         events: list[Event | None] = []
         if self._window:
             events.append(self._window.advance())

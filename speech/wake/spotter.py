@@ -117,10 +117,18 @@ class Spotter:
         return heard, power[:, _VOICE_BANDS].reshape(len(power) // STRIDE, -1).sum(1)
 
     def feed(self, block: Samples) -> list[Candidate]:
-        heard, power = self.hear(block)
-        # One table, so that a GPU is waited for once a block.
+        return self.feed_together(block[None])[0]
+
+    def feed_together(self, blocks: Samples) -> list[list[Candidate]]:
+        """Each block's candidates, from one pass of the model over all of them."""
+        heard, power = self.hear(blocks.ravel())
+        # One table, so that a GPU is waited for once a pass.
         table = torch.cat([power[None], heard.silence, heard.logits[0].T, heard.steps[0].T])
-        powers, silences, *rows = table.tolist()
+        return [self._candidates(*part.tolist()) for part in table.cpu().chunk(len(blocks), 1)]
+
+    def _candidates(
+        self, powers: list[float], silences: list[float], *rows: list[float]
+    ) -> list[Candidate]:
         self._preceding.add(powers, silences)
         found = [
             candidate
