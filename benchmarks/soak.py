@@ -20,6 +20,7 @@ import openai
 import soundfile
 from wyoming.audio import AudioChunk, AudioStop
 from wyoming.client import AsyncTcpClient
+from wyoming.event import Event
 from wyoming.wake import Detect, Detection
 
 from benchmarks import server_clients as clients
@@ -27,6 +28,7 @@ from benchmarks.server_clients import RATE, Clip, Server, ask
 from speech.audio.reading import Recording
 
 COMMAND_S, ANSWERED_S = 3.5, 2.0  # the longest that counts as a command, and its longest wait
+AFTER_WAKE_S = 2  # of silence that a client goes on sending
 GROWTH = 1.05  # of memory, from the run's second quarter to its last
 BAD = (b"", b"RIFF" + bytes(100), random.Random(0).randbytes(2 << 20), b"ffconcat version 1.0\n")
 FIELDS: tuple[dict[str, Any], ...] = (
@@ -49,7 +51,7 @@ class Crowd:
     def __init__(self, server: Server, clips: list[Clip]) -> None:
         self._server, self._clips, self._api = server, clips, clients.sdk(server.http)
         self._commands = [clip for clip in clips if clip.duration_s <= COMMAND_S]
-        self._wake = np.pad(Recording(clients.WAKE).read(RATE), (10 * RATE, 2 * RATE))
+        self._wake = np.pad(Recording(clients.WAKE).read(RATE), (10 * RATE, AFTER_WAKE_S * RATE))
         long = np.concatenate([clip.samples for clip in clips[-5:]])
         soundfile.write(file := io.BytesIO(), long, RATE, format="FLAC")
         self._long = file.getvalue()
@@ -96,12 +98,24 @@ class Crowd:
     async def wake(self, chance: random.Random) -> None:
         await asyncio.sleep(chance.uniform(0, 2))
         async with AsyncTcpClient("127.0.0.1", self._server.wyoming) as client:
+
+            async def answer() -> tuple[Event | None, float]:
+                return await client.read_event(), time.monotonic()
+
             await client.write_event(Detect().event())
-            async for chunk in clients.as_spoken(self._wake):
-                await client.write_event(AudioChunk(RATE, 2, 1, chunk).event())
-            await client.write_event(AudioStop().event())
-            if not ((event := await client.read_event()) and Detection.is_type(event.type)):
-                self.faults["a wake phrase was missed"] += 1
+            answering = asyncio.create_task(answer())
+            said = time.monotonic() + len(self._wake) / RATE - AFTER_WAKE_S
+            try:
+                async for chunk in clients.as_spoken(self._wake):
+                    await client.write_event(AudioChunk(RATE, 2, 1, chunk).event())
+                await client.write_event(AudioStop().event())
+                event, answered = await answering
+            finally:
+                answering.cancel()
+        if event and Detection.is_type(event.type):
+            self.waits_s["a wake"].append(answered - said)
+        else:
+            self.faults[f"a wake phrase got {event}"] += 1
 
     async def watch(self, chance: random.Random) -> None:
         asked, path = time.monotonic(), chance.choice(["health", "metrics"])
