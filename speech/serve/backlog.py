@@ -25,16 +25,16 @@ class Backlog:
         rate: int,
         step: Callable[[NDArray[Any]], Awaitable[None]],
         longest_s: float,
-        gather: Callable[[], Awaitable[None]] | None = None,
+        gather: Callable[[], Awaitable[None]],
     ) -> None:
         self._rate, self._step, self._longest_s, self._gather = rate, step, longest_s, gather
         self._waiting: collections.deque[NDArray[Any]] = collections.deque()
-        self._waiting_bytes, self.taken_s = 0, 0.0
+        self._waiting_bytes, self._fed_s, self.taken_s = 0, 0.0, 0.0
         self._work: asyncio.Task[None] | None = None
 
     @property
     def waiting_s(self) -> float:
-        return sum(map(len, self._waiting)) / self._rate
+        return self._fed_s - self.taken_s
 
     async def feed(self, samples: NDArray[Any]) -> None:
         """`samples` are (T,) or (T, channels)."""
@@ -45,6 +45,7 @@ class Backlog:
             samples[at : at + self._rate] for at in range(0, len(samples), self._rate)
         )
         self._waiting_bytes += samples.nbytes
+        self._fed_s += len(samples) / self._rate
         self._work = self._work or asyncio.create_task(self._catch_up())
 
     async def finish(self) -> None:
@@ -58,8 +59,7 @@ class Backlog:
 
     async def _catch_up(self) -> None:
         while self._waiting:
-            if self._gather:
-                await self._gather()
+            await self._gather()
             pieces, until_s = [], self.taken_s + self._longest_s
             while self._waiting and self.taken_s < until_s:
                 pieces.append(piece := self._waiting.popleft())
